@@ -1,0 +1,1 @@
+//! Composes Toolbay's tools into an agent.

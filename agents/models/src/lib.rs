@@ -1,0 +1,1 @@
+//! The language models behind Toolbay's agents.

@@ -1,0 +1,105 @@
+//! What a call has to work with: its ports, and the settings that every tool obeys.
+
+use crate::args::{self, Field, Given};
+use crate::explain::shorten;
+use crate::{Args, Failure, Ports, Result, code};
+
+/// The longest path that the ports take, in bytes.
+const MAX_PATH_BYTES: usize = 4096;
+
+struct Common {
+    max_output_chars: u64,
+    strict_paths: bool,
+    memory_bytes: u64,
+}
+
+impl Args for Common {
+    const FIELDS: &'static [Field] = &[
+        Field::of::<u64>("max_output_chars", "", &[], true, false),
+        Field::of::<bool>("strict_paths", "", &[], true, false),
+        Field::of::<u64>("memory_bytes", "", &[], true, false),
+    ];
+
+    fn from_given(given: &mut Given) -> Result<Self, String> {
+        Ok(Self {
+            max_output_chars: given.optional(0)?.unwrap_or(100_000),
+            strict_paths: given.get(1)?,
+            memory_bytes: given.optional(2)?.unwrap_or(1 << 30),
+        })
+    }
+}
+
+/// One call's surroundings. It dereferences to its [`Ports`]: `cx.fs()`, `cx.fs_write()`,
+/// `cx.process()`, `cx.session()` and `cx.decode()`.
+pub struct Context {
+    ports: Ports,
+    common: Common,
+}
+
+impl std::ops::Deref for Context {
+    type Target = Ports;
+
+    fn deref(&self) -> &Ports {
+        &self.ports
+    }
+}
+
+impl Context {
+    /// A context over `ports`, with the call's settings as a JSON object.
+    pub fn new(ports: Ports, settings: &str) -> Result<Self> {
+        Ok(Self { ports, common: args::settings(settings)? })
+    }
+
+    /// The bound on an answer's text, in characters; `usize::MAX` if there is none.
+    pub fn max_output_chars(&self) -> usize {
+        match self.common.max_output_chars {
+            0 => usize::MAX,
+            bound => usize::try_from(bound).unwrap_or(usize::MAX),
+        }
+    }
+
+    /// The cap on this instance's memory, and on a decoder's, in bytes.
+    pub fn memory_bytes(&self) -> u64 {
+        self.common.memory_bytes
+    }
+
+    /// The root's name, for display.
+    pub fn root_name(&self) -> String {
+        self.fs().root_names().into_iter().next().unwrap_or_default()
+    }
+
+    /// Turns a path as a model wrote it into one for the ports; the root is `""`.
+    ///
+    /// It drops `.` and doubled or trailing slashes, and takes an absolute path inside the root as
+    /// its relative form. `..` and other absolute paths fail with `outside_root`.
+    pub fn path(&self, given: &str) -> Result<String> {
+        let refuse = |code, why: &str| Err(Failure::new(code, format!("{}{why}", shorten(given))));
+        if given.len() > MAX_PATH_BYTES {
+            return refuse(code::INVALID_PATH, " is too long: a path has at most 4,096 bytes.");
+        }
+        if given.contains('\0') {
+            return refuse(code::INVALID_PATH, " holds a NUL character, which no path can.");
+        }
+        let names = split(given);
+        let advice = || format!("Give a path relative to the root, {}.", self.root_name());
+        if names.contains(&"..") {
+            return refuse(code::OUTSIDE_ROOT, &format!(": `..` is not allowed. {}", advice()));
+        }
+        if !given.starts_with('/') {
+            return Ok(names.join("/"));
+        }
+        if self.common.strict_paths {
+            let why = format!(": absolute paths are not allowed. {}", advice());
+            return refuse(code::OUTSIDE_ROOT, &why);
+        }
+        let roots = self.fs().root_names();
+        match roots.iter().find_map(|root| names.strip_prefix(split(root).as_slice())) {
+            Some(inside) => Ok(inside.join("/")),
+            None => refuse(code::OUTSIDE_ROOT, &format!(" is outside the root. {}", advice())),
+        }
+    }
+}
+
+fn split(path: &str) -> Vec<&str> {
+    path.split('/').filter(|name| !matches!(*name, "" | ".")).collect()
+}

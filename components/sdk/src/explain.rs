@@ -1,0 +1,127 @@
+//! Words a port's error for a model, the same on every host: the cause, and what to do next.
+
+use std::borrow::Cow;
+
+use crate::fs::Kind;
+use crate::{Context, Failure, PortError, code};
+
+/// How much of a model's own text an error quotes back.
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// Comparing names costs the product of their lengths, and no file name is longer.
+const MAX_COMPARED_BYTES: usize = 255;
+
+/// Up to three of `names` that `wanted` may have been meant as, the likeliest first.
+pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    if wanted.is_empty() || wanted.len() > MAX_COMPARED_BYTES {
+        return Vec::new();
+    }
+    let stem = |name: &str| name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_owned();
+    let wanted = wanted.to_lowercase();
+    let allowed = wanted.chars().count().div_ceil(4).min(4);
+    let wanted_stem = stem(&wanted);
+    let mut near: Vec<_> = names
+        .into_iter()
+        .filter_map(|name| {
+            let lower = name.to_lowercase();
+            let holds = |whole: &str, part: &str| part.len() >= 4 && whole.contains(part);
+            let related = holds(&lower, &wanted)
+                || holds(&wanted, &lower)
+                || (!wanted_stem.is_empty() && stem(&lower) == wanted_stem);
+            if !related && lower.len().abs_diff(wanted.len()) > 4 * allowed {
+                return None;
+            }
+            let distance = strsim::osa_distance(&wanted, &lower);
+            (related || distance <= allowed).then_some((distance, name))
+        })
+        .collect();
+    near.sort_unstable();
+    near.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+/// A name with its control characters written as escapes, so that it stays on one line.
+pub fn visible(name: &str) -> Cow<'_, str> {
+    if !name.contains(char::is_control) {
+        return name.into();
+    }
+    let show = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
+    name.chars().map(show).collect()
+}
+
+pub(crate) fn shorten(text: &str) -> String {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
+        Some((end, _)) => format!("{}…", visible(&text[..end])),
+        None => visible(text).into_owned(),
+    }
+}
+
+impl Context {
+    /// Words a port's error for the model, keeping its code. A missing file comes with the root's
+    /// name and with near names.
+    pub fn explain(&self, error: PortError) -> Failure {
+        let cause = error.message.trim_end_matches('.');
+        let Some(path) = error.path.as_deref() else {
+            let lead = if error.is(code::DENIED) { "Denied" } else { "Failed" };
+            return Failure::new(&error.code, format!("{lead}: {cause}."));
+        };
+        let name = if path.is_empty() { "The root".into() } else { shorten(path) };
+        let message = match error.code.as_str() {
+            code::NOT_FOUND => {
+                format!("{name} does not exist in {}. {}", self.root_name(), self.suggest(path))
+            }
+            code::NOT_A_DIRECTORY => {
+                format!("{name} is not a folder, or lies under something that is not a folder.")
+            }
+            code::IS_A_DIRECTORY => format!("{name} is a folder. Name a file in it."),
+            code::IS_LINK => format!("{name} is a link. Name the file that it points to."),
+            code::LINK_LOOP => format!("{name} leads into a loop of links, and so to no file."),
+            code::SPECIAL_FILE => {
+                format!("{name} is a pipe, socket or device. Only regular files can be used.")
+            }
+            code::OUTSIDE_ROOT => {
+                format!("{name} leads outside the root, {}, and is denied.", self.root_name())
+            }
+            code::CONFLICT => format!("{name} changed meanwhile. Read it again, then retry."),
+            code::NO_SPACE => {
+                format!("{name} was not saved and is as it was: {cause}. Free some space first.")
+            }
+            code::DENIED => format!("{name} is denied: {cause}."),
+            _ => format!("{name}: {cause}."),
+        };
+        Failure::new(&error.code, message)
+    }
+
+    /// Looks for near names at the first step of `path` that is missing.
+    fn suggest(&self, path: &str) -> String {
+        let mut start = 0;
+        for name in path.split('/') {
+            let (folder, rest) = (&path[..start], &path[start + name.len()..]);
+            let shown = folder.trim_end_matches('/');
+            let Some(Ok(listing)) = self.fs().list_folders(&[shown.into()], false).pop() else {
+                break;
+            };
+            match listing.entries.iter().find(|entry| entry.name == name) {
+                Some(entry) if entry.kind == Kind::Link && rest.is_empty() => {
+                    return "It is a link whose target is missing.".into();
+                }
+                Some(_) if !rest.is_empty() => start += name.len() + 1,
+                _ => {
+                    let names = listing.entries.iter().map(|entry| entry.name.as_str());
+                    let near: Vec<_> = nearest(name, names)
+                        .iter()
+                        .map(|near| shorten(&format!("{folder}{near}{rest}")))
+                        .collect();
+                    return match (near.as_slice(), rest) {
+                        ([], "") => "Find it with list_files.".into(),
+                        ([], _) => format!(
+                            "There is no folder {}. Find the file with list_files.",
+                            shorten(&path[..start + name.len()])
+                        ),
+                        _ => format!("Did you mean {}?", near.join(" or ")),
+                    };
+                }
+            }
+        }
+        "Find it with list_files.".into()
+    }
+}

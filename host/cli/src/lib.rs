@@ -1,0 +1,1 @@
+//! Gives coding agents their hands without giving them the machine.

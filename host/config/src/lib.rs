@@ -1,0 +1,1 @@
+//! Reads toolbay.yaml.

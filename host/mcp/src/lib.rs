@@ -1,0 +1,1 @@
+//! Serves Toolbay's tools over MCP.

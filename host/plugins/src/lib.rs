@@ -1,0 +1,1 @@
+//! Signs, ships, locks and audits Toolbay plugins.

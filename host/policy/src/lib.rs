@@ -1,0 +1,1 @@
+//! Toolbay's permission rules and command policy.

@@ -1,0 +1,1 @@
+//! Toolbay's Fs, Process and Session ports for any wasmtime host.

@@ -1,0 +1,1 @@
+//! Runs Toolbay's tools as metered WASI components.

@@ -1,0 +1,1 @@
+//! Runs commands under a kernel sandbox.

@@ -1,0 +1,1 @@
+//! Toolbay's HTTP server.

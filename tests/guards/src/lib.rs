@@ -1,0 +1,3 @@
+//! Tests of config, permission rules and approvals through the real components.
+
+#![cfg(test)]

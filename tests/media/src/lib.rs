@@ -1,0 +1,3 @@
+//! Tests of pictures and PDFs through the real components.
+
+#![cfg(test)]

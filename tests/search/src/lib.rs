@@ -1,0 +1,3 @@
+//! Tests of grep and list_files through the real components.
+
+#![cfg(test)]

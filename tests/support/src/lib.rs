@@ -1,0 +1,1 @@
+//! What Toolbay's tests share.

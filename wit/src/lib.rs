@@ -1,0 +1,50 @@
+//! Toolbay's contract: the WIT files, and the same interfaces as Rust traits and plain data.
+//!
+//! The WIT is the specification, with units, limits and failures; each module here mirrors one
+//! interface. Tools are written against these traits and hosts implement them, which is how one
+//! tool crate runs both as a component and linked natively. Records and variants are exhaustive,
+//! as in WIT, where adding a field or a case is a break.
+
+pub mod decode;
+mod error;
+pub mod fs;
+pub mod process;
+pub mod session;
+pub mod tool;
+mod unavailable;
+
+pub use error::{Error, Result, code};
+
+/// The version of every WIT package in [`FILES`].
+pub const VERSION: &str = "0.1.0";
+
+macro_rules! files {
+    ($($path:literal),*) => { &[$(($path, include_str!(concat!("../", $path)))),*] };
+}
+
+/// The WIT files as `(path, text)`, laid out as WIT tools expect a package and its `deps`.
+pub const FILES: &[(&str, &str)] = files![
+    "tool.wit",
+    "deps/ports/types.wit",
+    "deps/ports/fs.wit",
+    "deps/ports/process.wit",
+    "deps/ports/session.wit",
+    "deps/decode/decode.wit"
+];
+
+/// Serialises bytes as base64, for `#[serde(with = "...")]`.
+pub mod base64_bytes {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    /// Writes `bytes` as one base64 string.
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&STANDARD.encode(bytes))
+    }
+
+    /// Reads what [`serialize`] wrote.
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        STANDARD.decode(String::deserialize(from)?).map_err(serde::de::Error::custom)
+    }
+}
