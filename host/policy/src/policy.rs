@@ -1,0 +1,190 @@
+//! Judges a call, a read or an edit by the rules and the mode. Commands are in `run`.
+//! It only decides: asking and enforcing are the caller's.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::lists::CommandLists;
+use crate::path;
+use crate::permissions::{Mode, Permissions};
+use crate::rule::{Operation, Rule, Tool};
+use crate::text::visible_line;
+use crate::verdict::{Decision, Verdict};
+
+/// What a call can do, for the mode to go by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Each of its reads, edits and commands is judged as it happens.
+    Confined,
+    /// It changes nothing.
+    Reads,
+    /// It may change things, and nothing judges it later.
+    Acts,
+}
+
+/// Finds the real path of an absolute path, as far as it exists.
+type Links<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+
+/// The permissions as they apply to one tool in one root.
+///
+/// Paths are absolute or relative to the root.
+pub struct Policy<'a> {
+    permissions: &'a Permissions,
+    pub(crate) tool: Tool,
+    pub(crate) root: &'a Path,
+    pub(crate) lists: Option<&'a CommandLists>,
+    links: Option<Links<'a>>,
+}
+
+/// One set of rules under one mode.
+#[derive(Clone, Copy)]
+pub(crate) struct Layer<'a> {
+    pub rules: &'a Permissions,
+    pub mode: Mode,
+}
+
+impl Layer<'_> {
+    /// The verdict on something that acts and that no rule covers.
+    pub(crate) fn unruled(self, what: &str, rule: String) -> Verdict {
+        match self.mode {
+            Mode::BypassPermissions => Verdict::default(),
+            Mode::Plan => Verdict::deny(format!("the mode is plan, which does not allow {what}")),
+            _ => Verdict::unless(format!("no rule allows {what}"), rule),
+        }
+    }
+
+    /// The verdict of the first deny rule, or else ask rule, that passes `test`.
+    pub(crate) fn ruled(self, what: &str, test: impl Fn(&Rule, Decision) -> bool) -> Verdict {
+        if let Some(rule) = self.rules.deny.iter().find(|rule| test(rule, Decision::Deny)) {
+            Verdict::deny(format!("the rule {} denies {what}", rule.cited()))
+        } else if let Some(rule) = self.rules.ask.iter().find(|rule| test(rule, Decision::Ask)) {
+            Verdict::ask(format!("the rule {} asks about {what}", rule.cited()))
+        } else {
+            Verdict::default()
+        }
+    }
+
+    pub(crate) fn allows(self, test: impl Fn(&Rule) -> bool) -> bool {
+        self.rules.allow.iter().any(|rule| rule.may_allow() && test(rule))
+    }
+}
+
+impl<'a> Policy<'a> {
+    /// The policy for `tool`. Relative patterns start from `root`, an absolute path.
+    pub fn new(permissions: &'a Permissions, tool: Tool, root: &'a Path) -> Self {
+        Self { permissions, tool, root, lists: None, links: None }
+    }
+
+    /// Applies the tool's own lists to commands too. Default: none.
+    #[must_use]
+    pub fn lists(mut self, lists: &'a CommandLists) -> Self {
+        self.lists = Some(lists);
+        self
+    }
+
+    /// Judges each path by its real path too: a rule forbids by either, and allows only by both.
+    /// Default: by name alone.
+    #[must_use]
+    pub fn links(mut self, real_path: &'a dyn Fn(&Path) -> Option<PathBuf>) -> Self {
+        self.links = Some(real_path);
+        self
+    }
+
+    /// Whether a deny rule names the tool outright, so that it should not be offered.
+    pub fn hidden(&self) -> bool {
+        self.permissions.deny.iter().any(|rule| rule.covers_call(&self.tool, None))
+    }
+
+    /// Judges a call as a whole. `subject` is what a pattern in brackets is matched against, such
+    /// as the agent's name for `Agent(explore)`.
+    pub fn call(&self, effect: Effect, arguments: &Value, subject: Option<&str>) -> Verdict {
+        let name = &self.tool.name;
+        let what = format!("this call of {name}");
+        self.judge(|layer| {
+            let ruled =
+                layer.ruled(&what, |rule, _| rule.catches_call(&self.tool, arguments, subject));
+            if effect != Effect::Acts || layer.allows(|rule| rule.covers_call(&self.tool, subject))
+            {
+                return ruled;
+            }
+            let rule = subject
+                .map_or_else(|| name.clone(), |s| format!("{name}({})", s.replace('*', "\\*")));
+            ruled.and(layer.unruled(&what, rule))
+        })
+    }
+
+    /// Whether any rule could deny or ask about a read, so that reads need judging at all.
+    pub fn restricts_reads(&self) -> bool {
+        let rules = self.permissions.deny.iter().chain(&self.permissions.ask);
+        rules.into_iter().any(|rule| self.applies(rule, Operation::Read) && rule.has_path())
+    }
+
+    /// Judges reading a file or listing a folder.
+    pub fn read(&self, path: impl AsRef<Path>) -> Verdict {
+        let names = self.names(self.root, path.as_ref());
+        self.judge(|layer| self.path_rules(layer, Operation::Read, &names))
+    }
+
+    /// Judges making, changing or removing a file or folder.
+    pub fn edit(&self, path: impl AsRef<Path>) -> Verdict {
+        let names = self.names(self.root, path.as_ref());
+        self.judge(|layer| self.edit_in(layer, &names))
+    }
+
+    /// Combines the verdicts of each mode that binds, and keeps what a layer beneath denies.
+    pub(crate) fn judge(&self, verdict: impl Fn(Layer<'_>) -> Verdict) -> Verdict {
+        let of = |rules: &Permissions| -> Verdict {
+            let mode = rules.mode.unwrap_or(Mode::BypassPermissions);
+            let modes = || rules.floors.iter().copied().chain([mode]);
+            let all: Verdict = modes().map(|mode| verdict(Layer { rules, mode })).collect();
+            if modes().any(|mode| mode == Mode::DontAsk) { all.without_asking() } else { all }
+        };
+        let bases = std::iter::successors(self.permissions.base.as_deref(), |p| p.base.as_deref());
+        let denial = bases.map(&of).find(|verdict| verdict.decision() == Decision::Deny);
+        denial.unwrap_or_else(|| of(self.permissions))
+    }
+
+    /// Whether a deny or ask rule bears on an operation. One that names the tool outright was
+    /// applied to the call.
+    pub(crate) fn applies(&self, rule: &Rule, operation: Operation) -> bool {
+        rule.governs(operation, &self.tool) && !rule.covers_call(&self.tool, None)
+    }
+
+    /// A path as given and, if that differs, as it really is.
+    pub(crate) fn names(&self, folder: &Path, path: &Path) -> Vec<PathBuf> {
+        let mut names = vec![path::join(folder, path)];
+        names.extend(self.links.and_then(|real| real(&folder.join(path))));
+        names.dedup();
+        names
+    }
+
+    pub(crate) fn shown(&self, path: &Path) -> String {
+        visible_line(&path.strip_prefix(self.root).unwrap_or(path).to_string_lossy(), 200)
+    }
+
+    /// The deny and ask rules on a path. What may not be read may not be edited either.
+    pub(crate) fn path_rules(&self, layer: Layer<'_>, to: Operation, names: &[PathBuf]) -> Verdict {
+        let verb = if to == Operation::Edit { "editing" } else { "reading" };
+        layer.ruled(&format!("{verb} {}", self.shown(&names[0])), |rule, decision| {
+            let unreadable = decision == Decision::Deny && self.applies(rule, Operation::Read);
+            (self.applies(rule, to) || unreadable)
+                && names.iter().any(|path| rule.catches_path(path, self.root))
+        })
+    }
+
+    pub(crate) fn edit_in(&self, layer: Layer<'_>, names: &[PathBuf]) -> Verdict {
+        let allowed = |path: &&PathBuf| match layer.mode {
+            Mode::Plan => false,
+            Mode::AcceptEdits if path.starts_with(self.root) => true,
+            _ => layer.allows(|rule| {
+                rule.governs(Operation::Edit, &self.tool) && rule.allows_path(path, self.root)
+            }),
+        };
+        let unruled = names.iter().filter(|path| !allowed(path)).map(|path| {
+            layer.unruled(&format!("editing {}", self.shown(path)), path::suggest(path, self.root))
+        });
+        self.path_rules(layer, Operation::Edit, names).and(unruled.collect())
+    }
+}

@@ -1,0 +1,98 @@
+//! The answer of a policy, and how two answers combine: the stricter wins.
+
+/// What to do, from the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Decision {
+    /// Go ahead.
+    #[default]
+    Allow,
+    /// Go ahead if a person agrees.
+    Ask,
+    /// Refuse.
+    Deny,
+}
+
+/// More would not be read.
+const MAX_REASONS: usize = 5;
+
+/// A decision with its reasons. The default allows.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Verdict {
+    decision: Decision,
+    reasons: Vec<String>,
+    suggestions: Vec<String>,
+    /// It asks for a reason that no allow rule removes.
+    insists: bool,
+}
+
+impl Verdict {
+    /// Denies. `reason` is a clause such as "the rule `Read(.env)` denies reading .env".
+    pub fn deny(reason: impl Into<String>) -> Self {
+        Self { decision: Decision::Deny, reasons: vec![reason.into()], ..Self::default() }
+    }
+
+    /// Asks, whatever the allow rules say.
+    pub fn ask(reason: impl Into<String>) -> Self {
+        Self { decision: Decision::Ask, insists: true, ..Self::deny(reason) }
+    }
+
+    /// Asks for want of an allow rule such as `rule`.
+    pub(crate) fn unless(reason: String, rule: String) -> Self {
+        let usable = crate::Rule::parse(&rule).is_ok();
+        Self { suggestions: vec![rule], insists: !usable, ..Self::ask(reason) }
+    }
+
+    /// The stricter of the two; if they agree, with the reasons of both.
+    pub fn and(mut self, other: Self) -> Self {
+        if other.decision != self.decision {
+            return if other.decision > self.decision { other } else { self };
+        }
+        for reason in other.reasons {
+            if self.reasons.len() < MAX_REASONS && !self.reasons.contains(&reason) {
+                self.reasons.push(reason);
+            }
+        }
+        for rule in other.suggestions {
+            if !self.suggestions.contains(&rule) {
+                self.suggestions.push(rule);
+            }
+        }
+        self.insists |= other.insists;
+        self
+    }
+
+    /// What to do.
+    pub fn decision(&self) -> Decision {
+        self.decision
+    }
+
+    /// Why it asks or denies: up to five clauses, each naming its rule, safe to print.
+    pub fn reasons(&self) -> &[String] {
+        &self.reasons
+    }
+
+    /// The reasons in one line.
+    pub fn reason(&self) -> String {
+        self.reasons.join("; ")
+    }
+
+    /// Allow rules that together would spare this question next time; none if no rule can.
+    pub fn suggestions(&self) -> &[String] {
+        if self.insists { &[] } else { &self.suggestions }
+    }
+
+    /// What it comes to when nothing may ask.
+    pub fn without_asking(self) -> Self {
+        match self.decision {
+            Decision::Ask => Self::deny(format!("the mode is dontAsk, and {}", self.reason())),
+            _ => self,
+        }
+    }
+}
+
+impl FromIterator<Verdict> for Verdict {
+    fn from_iter<I: IntoIterator<Item = Verdict>>(verdicts: I) -> Self {
+        verdicts.into_iter().fold(Self::default(), Self::and)
+    }
+}
