@@ -1,0 +1,227 @@
+//! Words the answer of grep, from each file's report in path order.
+
+use std::fmt::Write;
+use std::ops::ControlFlow;
+
+use toolbay_sdk::{Context, Output, visible};
+use toolbay_text::{number, plural};
+use toolbay_walk::{Names, Page, Tally, Walk};
+
+use crate::file::Report;
+use crate::lines::{Line, Matches, Want};
+use crate::{Arguments, Hit, Mode};
+
+/// An answer in the making.
+pub(crate) struct Answer<'a> {
+    args: &'a Arguments,
+    want: Want,
+    page: Page,
+    total_matches: u64,
+    total_files: u64,
+    binary: Names,
+    too_large: Names,
+    /// The files that have more matches than their share, each with its last one's place.
+    capped: Vec<(u64, String)>,
+}
+
+impl<'a> Answer<'a> {
+    pub(crate) fn new(args: &'a Arguments, want: Want, cx: &Context) -> Self {
+        Self {
+            args,
+            want,
+            page: Page::new(args.offset, args.limit, cx),
+            total_matches: 0,
+            total_files: 0,
+            binary: Names::default(),
+            too_large: Names::default(),
+            capped: Vec::new(),
+        }
+    }
+
+    /// Takes the next file. Breaks when no later one can change the answer.
+    pub(crate) fn take(&mut self, Hit { path, report, .. }: Hit) -> ControlFlow<()> {
+        let name = visible(&path);
+        match (report, self.args.output_mode) {
+            (Report::TooLarge, _) => self.too_large.push(&path),
+            (_, Mode::FilesWithMatches) => {
+                self.total_files += 1;
+                self.page.offer(|text, _| text.push_str(&name));
+            }
+            (Report::Binary, _) => self.binary.push(&path),
+            (Report::Text(found), mode) => {
+                self.total_files += 1;
+                self.total_matches += found.count;
+                if mode == Mode::Content {
+                    return self.take_lines(&name, &found);
+                }
+                self.page.offer(|text, _| text.push_str(&format!("{name}:{}", found.count)));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Offers each matching line, with the context that the one before it has not shown.
+    fn take_lines(&mut self, name: &str, found: &Matches) -> ControlFlow<()> {
+        let (lines, Want { before, after, .. }) = (&found.lines, self.want);
+        let room = self.page.max_chars();
+        let mut taken = 0;
+        for (at, line) in lines.iter().enumerate().filter(|(_, line)| line.matches) {
+            let within = |reach: usize| {
+                move |other: &&Line| {
+                    !other.matches && other.number.abs_diff(line.number) <= reach as u64
+                }
+            };
+            let end = at + 1 + lines[at + 1..].iter().take_while(within(after)).count();
+            self.page.offer(|text, is_first| {
+                let earlier = &lines[if is_first { 0 } else { taken }..at];
+                let mut shown = at - earlier.iter().rev().take_while(within(before)).count()..end;
+                if is_first {
+                    shown = trim(name, lines, shown, at, room);
+                } else if before + after > 0
+                    && (taken == 0 || lines[taken - 1].number + 1 < lines[shown.start].number)
+                {
+                    text.push_str("--\n");
+                }
+                for Line { number, matches, text: line } in &lines[shown] {
+                    let mark = if *matches { ':' } else { '-' };
+                    let _ = writeln!(text, "{name}{mark}{number}{mark}{line}");
+                }
+                text.pop();
+            });
+            if self.page.is_full() {
+                return ControlFlow::Break(());
+            }
+            taken = end;
+        }
+        if found.more {
+            self.capped.push((self.page.seen(), name.into()));
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub(crate) fn finish(mut self, walk: &Walk, tally: &Tally, cx: &Context) -> Output {
+        let mut page = std::mem::replace(&mut self.page, Page::new(0, 0, cx));
+        let text = page.finish(|page| {
+            let mut notes = Vec::from_iter(self.summary(page, walk, tally));
+            notes.extend(self.notes(page));
+            notes.extend(tally.warnings());
+            if page.seen() == 0 {
+                notes.extend(tally.omissions());
+            }
+            notes
+        });
+        let mut output = Output::text(text).with("shown", page.shown());
+        let mode = self.args.output_mode;
+        let saw_all = mode != Mode::Content || (!page.is_full() && self.capped.is_empty());
+        if saw_all && mode != Mode::FilesWithMatches {
+            output = output.with("total_matches", self.total_matches);
+        }
+        if saw_all {
+            output = output.with("total_files", self.total_files);
+            output = output.with("files_searched", tally.files - self.too_large.count());
+        }
+        tally.annotate(output.with("next_offset", page.next_offset()))
+    }
+
+    fn summary(&self, page: &Page, walk: &Walk, tally: &Tally) -> Option<String> {
+        let content = self.args.output_mode == Mode::Content;
+        let all = plural(page.seen(), if content { "matching line" } else { "file" });
+        let (first, last) = (page.offset().saturating_add(1), page.offset() + page.shown());
+        let span = format!("{}-{}", number(first), number(last));
+        let shown = match self.args.output_mode {
+            Mode::Content => format!("Showing matching lines {span}"),
+            Mode::FilesWithMatches => format!("Showing files {span} of {}", number(page.seen())),
+            Mode::Count => format!(
+                "Showing files {span} of {}, which have {} in all",
+                number(page.seen()),
+                plural(self.total_matches, "matching line")
+            ),
+        };
+        match page.next_offset() {
+            _ if page.seen() == 0 => Some(self.nothing(walk, tally)),
+            _ if page.shown() == 0 => Some(format!(
+                "Nothing at offset={}: the results end after {all}. Use a smaller offset.",
+                page.offset()
+            )),
+            Some(next) if content => Some(format!(
+                "[{shown}; more remain. Continue with offset={next}, narrow the search, or see \
+                 where they are with output_mode=count.]"
+            )),
+            Some(next) => {
+                Some(format!("[{shown}. Continue with offset={next}, or narrow the search.]"))
+            }
+            None if page.offset() > 0 => Some(format!("[{shown}. That is the end.]")),
+            None => None,
+        }
+    }
+
+    fn nothing(&self, walk: &Walk, tally: &Tally) -> String {
+        let Arguments { pattern, glob, kind, fixed_strings, multiline, .. } = self.args;
+        let files = tally.files - self.too_large.count();
+        let what = if self.binary.count() > 0 { "No matches in text" } else { "No matches" };
+        let place = match walk.base() {
+            "" => String::new(),
+            base if walk.is_single_file() => format!(", {}", visible(base)),
+            base => format!(" in {}", visible(base)),
+        };
+        let mut text = format!("{what}. Searched {}{place}.", plural(files, "file"));
+        if tally.files == 0 && (glob.is_some() || kind.is_some()) {
+            let filter = if glob.is_some() { "glob" } else { "type" };
+            text += &format!(" Check `{filter}`: no file passed the filter.");
+        } else if !fixed_strings && pattern.contains(r"\|") {
+            text += r" Note that `\|` is a literal bar here; write `a|b` for either.";
+        } else if !fixed_strings && *multiline && !pattern.contains("(?s") && pattern.contains(".*")
+        {
+            text += " Note that `.` stops at a line's end; start with `(?s)` to let it cross.";
+        }
+        text
+    }
+
+    fn notes(&self, page: &Page) -> Vec<String> {
+        let mut notes = Vec::new();
+        let on_page = |place: u64| place > page.offset() && place - page.offset() <= page.shown();
+        let mut capped = Names::default();
+        self.capped.iter().filter(|(at, _)| on_page(*at)).for_each(|(_, name)| capped.push(name));
+        if capped.count() > 0 {
+            notes.push(format!(
+                "[More matches remain in {capped}: only the first {most} of a file are shown. For \
+                 the rest, search with that file as `path` and offset={most}.]",
+                most = self.want.most
+            ));
+        }
+        match self.binary.count() {
+            0 => {}
+            1 => notes.push(format!("[Binary file matches: {}]", self.binary)),
+            _ => notes.push(format!("[Binary files match: {}]", self.binary)),
+        }
+        if self.too_large.count() > 0 {
+            notes.push(format!(
+                "[Not searched: {}. A multiline search takes files of up to 64 MB; search these \
+                 without multiline.]",
+                self.too_large
+            ));
+        }
+        notes
+    }
+}
+
+/// Drops context from the far ends until a page's first match leaves some of `room` for notes.
+fn trim(
+    name: &str,
+    lines: &[Line],
+    mut shown: std::ops::Range<usize>,
+    at: usize,
+    room: usize,
+) -> std::ops::Range<usize> {
+    let cost = |line: &Line| {
+        name.chars().count() + line.text.chars().count() + line.number.ilog10() as usize + 4
+    };
+    let mut chars: usize = lines[shown.clone()].iter().map(cost).sum();
+    let room = room.saturating_sub((room / 2).min(1000));
+    while chars > room && shown.len() > 1 {
+        let far =
+            if at - shown.start >= shown.end - 1 - at { shown.next() } else { shown.next_back() };
+        chars -= far.map_or(0, |far| cost(&lines[far]));
+    }
+    shown
+}

@@ -1,0 +1,195 @@
+//! Searches one file, at hand or streamed in flat memory.
+//!
+//! Two sizes are bounded: a line over [`MAX_LINE_BYTES`] is searched in overlapping pieces, and a
+//! pattern that spans lines is not tried on a file over [`MAX_WHOLE_BYTES`].
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use memchr::{memchr, memrchr};
+use serde::{Deserialize, Serialize};
+use toolbay_sdk::PortError;
+use toolbay_sdk::fs::File;
+use toolbay_text::{Decoder, Encoding, Format, SNIFF_BYTES, sniff};
+
+use crate::legacy::Text;
+use crate::lines::{Collector, Matches, Want, count_chars, show_around, show_start};
+use crate::matcher::Matcher;
+use crate::simd;
+
+/// Small enough to stay in a core's cache between the host's copy and the search.
+pub(crate) const CHUNK_BYTES: u32 = 256 << 10;
+
+const MAX_LINE_BYTES: usize = 8 << 20;
+
+/// In a line that is searched in pieces, a match up to this long is never cut.
+const OVERLAP_BYTES: usize = 64 << 10;
+
+const MAX_WHOLE_BYTES: u64 = 64 << 20;
+
+/// What there is to say of one file.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Report {
+    Text(Matches),
+    /// It matches, and is not text.
+    Binary,
+    /// It was not searched.
+    TooLarge,
+}
+
+/// The format of a file that starts so, or `None` if it is binary.
+fn format_of(start: &[u8]) -> Option<Format> {
+    let head = &start[..start.len().min(SNIFF_BYTES)];
+    // What `sniff` would say of most source files, without its passes over them.
+    let is_plain = simd::plain_prefix(head) == head.len()
+        && memchr(b'\n', head).is_some()
+        && !head.trim_ascii_start().starts_with(b"%");
+    if is_plain { Some(Format::UTF8) } else { sniff(start).text() }
+}
+
+fn with_lf(mut bytes: Cow<[u8]>, format: Format) -> Cow<[u8]> {
+    if format.lone_cr {
+        bytes.to_mut().iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    }
+    bytes
+}
+
+fn report(collector: Collector, format: Option<Format>) -> Option<Report> {
+    let found = Some(collector.found).filter(|found| found.count > 0)?;
+    Some(if format.is_some() { Report::Text(found) } else { Report::Binary })
+}
+
+fn collector(matcher: &mut Matcher, want: Want, format: Option<Format>) -> Collector<'_> {
+    Collector::new(matcher, if format.is_some() { want } else { Want::ANY })
+}
+
+/// Searches a whole file.
+pub(crate) fn search(matcher: &mut Matcher, want: Want, bytes: &[u8]) -> Option<Report> {
+    let format = format_of(bytes);
+    let text = format.map_or(bytes.into(), |format| with_lf(format.utf8_bytes(bytes), format));
+    let mut collector = collector(matcher, want, format);
+    let _ = collector.feed(&text, true);
+    report(collector, format)
+}
+
+/// Searches an open file of any size.
+pub(crate) fn stream(
+    matcher: &mut Matcher,
+    want: Want,
+    file: &dyn File,
+) -> Result<Option<Report>, PortError> {
+    // A log that grows faster than it is read must still come to an end.
+    let size = file.metadata().size;
+    let mut chunk = file.read(0, CHUNK_BYTES)?;
+    if matcher.spans_lines {
+        if size > MAX_WHOLE_BYTES {
+            return Ok(Some(Report::TooLarge));
+        }
+        chunk.reserve_exact((size as usize).saturating_sub(chunk.len()));
+        while (chunk.len() as u64) < size
+            && let more @ [_, ..] = &*file.read(chunk.len() as u64, CHUNK_BYTES)?
+        {
+            chunk.extend_from_slice(more);
+        }
+        return Ok(search(matcher, want, &chunk));
+    }
+    let format = format_of(&chunk);
+    let mut lines =
+        Splitter { collector: collector(matcher, want, format), open: Vec::new(), long: None };
+    let stored = format.unwrap_or(Format::UTF8);
+    let (mut decoder, mut offset) = (Decoder::new(stored), 0);
+    loop {
+        let bom = if offset == 0 { stored.bom_len() } else { 0 };
+        offset += chunk.len() as u64;
+        let is_last = chunk.is_empty() || offset >= size;
+        let text = if stored.encoding == Encoding::Utf8 {
+            Cow::from(&chunk[bom..])
+        } else {
+            let mut text = String::new();
+            decoder.push(&chunk, &mut text);
+            if is_last {
+                decoder.finish(&mut text);
+            }
+            text.into_bytes().into()
+        };
+        if lines.push(&with_lf(text, stored)).is_break() {
+            break;
+        }
+        if is_last {
+            let _ = lines.close_line();
+            break;
+        }
+        drop(chunk);
+        chunk = file.read(offset, CHUNK_BYTES)?;
+    }
+    Ok(report(lines.collector, format))
+}
+
+/// Turns chunks that end anywhere into runs of whole lines.
+struct Splitter<'a> {
+    collector: Collector<'a>,
+    /// The line that the last chunk left unfinished, or its latest piece.
+    open: Vec<u8>,
+    long: Option<LongLine>,
+}
+
+/// What is known of a line that is searched in pieces.
+struct LongLine {
+    shown: String,
+    matches: bool,
+    /// How many of its characters were dropped.
+    dropped: u64,
+}
+
+impl Splitter<'_> {
+    fn push(&mut self, chunk: &[u8]) -> ControlFlow<()> {
+        let (Some(first), Some(last)) = (memchr(b'\n', chunk), memrchr(b'\n', chunk)) else {
+            self.open.extend_from_slice(chunk);
+            if self.open.len() >= MAX_LINE_BYTES {
+                self.search_piece(false);
+            }
+            return ControlFlow::Continue(());
+        };
+        self.open.extend_from_slice(&chunk[..=first]);
+        self.close_line()?;
+        self.collector.feed(&chunk[first + 1..=last], false)?;
+        self.open.extend_from_slice(&chunk[last + 1..]);
+        ControlFlow::Continue(())
+    }
+
+    fn close_line(&mut self) -> ControlFlow<()> {
+        if self.long.is_some() {
+            self.search_piece(true);
+        }
+        match self.long.take() {
+            None => self.collector.feed(&self.open, false)?,
+            Some(line) if line.matches => self.collector.matched(|_| line.shown)?,
+            Some(line) => self.collector.unmatched(line.shown),
+        }
+        self.open.clear();
+        ControlFlow::Continue(())
+    }
+
+    fn search_piece(&mut self, is_last: bool) {
+        // Some bytes stay outside the span at each cut, so that `^`, `$` and `\b` see no end there.
+        const MARGIN: usize = 4;
+        let text = Text::raw(&self.open);
+        let whole = 0..self.open.len() - usize::from(self.open.ends_with(b"\n"));
+        let start = if self.long.is_some() { MARGIN } else { 0 };
+        let end = if is_last { whole.end } else { whole.end - MARGIN };
+        let line = self.long.get_or_insert_with(|| LongLine {
+            shown: show_start(&text, whole.clone()),
+            matches: false,
+            dropped: 0,
+        });
+        let cut = self.open.len().saturating_sub(OVERLAP_BYTES + 2 * MARGIN);
+        if !line.matches {
+            if let Some(found) = self.collector.matcher.locate(&self.open, start..end) {
+                line.shown = show_around(&text, whole, found.start, line.dropped);
+                line.matches = true;
+            }
+            line.dropped += count_chars(&self.open[..cut]);
+        }
+        self.open.drain(..cut);
+    }
+}

@@ -1,0 +1,206 @@
+//! Collects one file's matching lines and their context, from its text in runs of whole lines.
+
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
+
+use serde::{Deserialize, Serialize};
+use toolbay_text::{count_byte, number, window};
+
+use crate::legacy::Text;
+use crate::matcher::{Matcher, line_end, line_start};
+
+/// A longer line shows as a window of this many characters.
+pub(crate) const MAX_LINE_CHARS: usize = 500;
+
+/// What is wanted of one file.
+#[derive(Clone, Copy)]
+pub(crate) struct Want {
+    /// The lines themselves, and not just their count.
+    pub(crate) lines: bool,
+    /// How many matching lines are enough.
+    pub(crate) most: u64,
+    pub(crate) before: usize,
+    pub(crate) after: usize,
+}
+
+impl Want {
+    /// Only whether there is a match.
+    pub(crate) const ANY: Self = Self { lines: false, most: 1, before: 0, after: 0 };
+}
+
+/// A line as an answer shows it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Line {
+    pub(crate) number: u64,
+    pub(crate) matches: bool,
+    pub(crate) text: String,
+}
+
+/// What matched in one file.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Matches {
+    /// How many lines, up to [`Want::most`].
+    pub(crate) count: u64,
+    /// Those lines and their context, in order, if they were wanted.
+    pub(crate) lines: Vec<Line>,
+    /// A further line matches. Known only if the lines were wanted.
+    pub(crate) more: bool,
+}
+
+/// Searches one file.
+pub(crate) struct Collector<'a> {
+    pub(crate) matcher: &'a mut Matcher,
+    want: Want,
+    pub(crate) found: Matches,
+    /// The number of the next line.
+    next: u64,
+    /// How many more lines are context of the last match.
+    owed: usize,
+    /// The last lines that were not shown, in case the next one matches.
+    recent: VecDeque<Line>,
+}
+
+impl<'a> Collector<'a> {
+    pub(crate) fn new(matcher: &'a mut Matcher, want: Want) -> Self {
+        Self { matcher, want, found: Matches::default(), next: 1, owed: 0, recent: VecDeque::new() }
+    }
+
+    /// Searches the next lines; for a pattern that spans lines, the whole file. Breaks when it
+    /// has enough.
+    pub(crate) fn feed(&mut self, bytes: &[u8], is_last: bool) -> ControlFlow<()> {
+        let text = self.matcher.reading.read(bytes);
+        let bytes = &*text.bytes;
+        let (mut done, mut from) = (0, 0);
+        while done < bytes.len() {
+            // The first and the last position of the match, as far as they tell its lines.
+            let (first, last) = if self.matcher.spans_lines {
+                let Some(found) = self.matcher.locate(bytes, from..bytes.len()) else { break };
+                from = found.end.max(found.start + 1).min(bytes.len());
+                if found.start == bytes.len() && bytes.ends_with(b"\n") {
+                    break;
+                }
+                (found.start.max(done), found.start.max(found.end.saturating_sub(1)))
+            } else {
+                let Some(at) = self.matcher.next_line(bytes, done) else { break };
+                (at, at)
+            };
+            if last < done {
+                continue;
+            }
+            if self.want.lines {
+                let start = line_start(bytes, first);
+                self.pass(&text, done..start, true);
+                done = start;
+            } else {
+                done = first;
+            }
+            while done <= last {
+                let end = line_end(bytes, done);
+                self.matched(|matcher| show_match(&text, done..end, first, matcher))?;
+                done = end + 1;
+            }
+        }
+        if self.want.lines && done < bytes.len() {
+            self.pass(&text, done..bytes.len(), !is_last);
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Takes the next line as one that matches.
+    pub(crate) fn matched(&mut self, show: impl FnOnce(&mut Matcher) -> String) -> ControlFlow<()> {
+        if self.found.count == self.want.most {
+            self.found.more = true;
+            return ControlFlow::Break(());
+        }
+        self.found.count += 1;
+        if self.want.lines {
+            let text = show(self.matcher);
+            self.found.lines.extend(self.recent.drain(..));
+            self.found.lines.push(Line { number: self.next, matches: true, text });
+            self.next += 1;
+            self.owed = self.want.after;
+        } else if self.found.count == self.want.most {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Takes the next line as one that does not match.
+    pub(crate) fn unmatched(&mut self, text: String) {
+        let line = Line { number: self.next, matches: false, text };
+        self.next += 1;
+        if self.owed > 0 {
+            self.owed -= 1;
+            self.found.lines.push(line);
+        } else {
+            self.recent.push_back(line);
+            if self.recent.len() > self.want.before {
+                self.recent.pop_front();
+            }
+        }
+    }
+
+    /// Goes over lines that do not match, looking only at those that may be context.
+    fn pass(&mut self, text: &Text, lines: Range<usize>, more_may_match: bool) {
+        let (bytes, Range { mut start, end }) = (&*text.bytes, lines);
+        let take = |this: &mut Self, start: usize| {
+            let end = line_end(bytes, start);
+            this.unmatched(show_start(text, start..end));
+            end + 1
+        };
+        while self.owed > 0 && start < end {
+            start = take(self, start);
+        }
+        if !more_may_match || start >= end {
+            return;
+        }
+        let newline = memchr::memrchr_iter(b'\n', &bytes[start..end]).nth(self.want.before);
+        let near = newline.map_or(start, |newline| start + newline + 1);
+        self.next += count_byte(b'\n', &bytes[start..near]);
+        start = near;
+        while start < end {
+            start = take(self, start);
+        }
+    }
+}
+
+fn without_cr(text: &Text, line: Range<usize>) -> Range<usize> {
+    line.start..line.end - usize::from(text.bytes[line].ends_with(b"\r"))
+}
+
+/// The start of a line that has no match to centre on.
+pub(crate) fn show_start(text: &Text, line: Range<usize>) -> String {
+    let line = without_cr(text, line);
+    let end = line.end.min(line.start + 4 * (MAX_LINE_CHARS + 1));
+    window(&text.show(line.start..end), 0, MAX_LINE_CHARS).into_owned()
+}
+
+fn show_match(text: &Text, line: Range<usize>, at: usize, matcher: &mut Matcher) -> String {
+    let shown = without_cr(text, line.clone());
+    if shown.len() <= MAX_LINE_CHARS {
+        return text.show(shown).into_owned();
+    }
+    let focus = match matcher.spans_lines {
+        true => at,
+        false => matcher.locate(&text.bytes, line).map_or(at, |found| found.start),
+    };
+    show_around(text, shown.clone(), focus.clamp(shown.start, shown.end), 0)
+}
+
+/// A window on a long line around the match at `focus`. `earlier` characters of the line come
+/// before `line`.
+pub(crate) fn show_around(text: &Text, line: Range<usize>, focus: usize, earlier: u64) -> String {
+    let reach = 4 * (MAX_LINE_CHARS + 1);
+    let start = focus.saturating_sub(reach).max(line.start);
+    let near = text.show(start..line.end.min(focus + reach));
+    let shown = window(&near, text.show(start..focus).len(), MAX_LINE_CHARS);
+    if shown == near {
+        return near.into_owned();
+    }
+    let column = earlier + count_chars(&text.bytes[line.start..focus]) + 1;
+    format!("{shown} [long line; the match is at column {}]", number(column))
+}
+
+pub(crate) fn count_chars(bytes: &[u8]) -> u64 {
+    bytes.iter().filter(|byte| byte.cast_signed() >= -0x40).count() as u64
+}

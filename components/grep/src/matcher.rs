@@ -1,0 +1,135 @@
+//! Finds the next match in a text, by the quickest way that the pattern allows.
+//!
+//! Every way gives the regex's own answer: a literal or a looser regex only proposes lines.
+
+use std::ops::Range;
+
+use memchr::{memchr, memrchr};
+use regex_automata::Input;
+use regex_automata::meta::{Cache, Regex};
+use regex_automata::nfa::thompson::WhichCaptures;
+use regex_syntax::hir::{Hir, HirKind};
+use toolbay_sdk::fs::Hint;
+use toolbay_sdk::{Failure, Result, code};
+
+use crate::legacy::Reading;
+use crate::literals;
+use crate::pattern::{Pattern, map_leaves};
+use crate::simd::Prefilter;
+
+/// The most memory for a compiled pattern, and again for the states that it builds as it runs.
+const MAX_REGEX_BYTES: usize = 32 << 20;
+
+struct Engine {
+    regex: Regex,
+    cache: Cache,
+}
+
+impl Engine {
+    fn new(hir: &Hir) -> Result<Self> {
+        let config = Regex::config()
+            .utf8_empty(false)
+            .which_captures(WhichCaptures::Implicit)
+            .nfa_size_limit(Some(MAX_REGEX_BYTES))
+            .hybrid_cache_capacity(MAX_REGEX_BYTES);
+        let regex = Regex::builder().configure(config).build_from_hir(hir).map_err(|_| {
+            let message = "The pattern is too big: compiled, it may take 32 MB. Lower its repeat \
+                counts, or write ASCII classes such as [a-z] in place of \\w.";
+            Failure::new(code::LIMIT, message)
+        })?;
+        Ok(Self { cache: regex.create_cache(), regex })
+    }
+
+    /// Where some match ends, as early as can be told.
+    fn first_end(&mut self, text: &[u8], span: Range<usize>) -> Option<usize> {
+        let input = Input::new(text).range(span).earliest(true);
+        self.regex.search_half_with(&mut self.cache, &input).map(|found| found.offset())
+    }
+}
+
+/// What proposes lines to the regex.
+enum Scout {
+    None,
+    /// The pattern is this literal, so there is nothing to confirm.
+    Exact(Prefilter),
+    Literals(Prefilter),
+    /// The pattern without its Unicode word boundaries, at which the fast engine gives up on any
+    /// text that is not ASCII.
+    Looser(Box<Engine>),
+}
+
+/// A compiled pattern.
+pub(crate) struct Matcher {
+    engine: Engine,
+    scout: Scout,
+    pub(crate) hint: Option<Hint>,
+    pub(crate) reading: Reading,
+    pub(crate) spans_lines: bool,
+}
+
+impl Matcher {
+    pub(crate) fn new(Pattern { hir, spans_lines }: Pattern) -> Result<Self> {
+        let engine = Engine::new(&hir)?;
+        let hint = literals::required(&hir);
+        let is_exact = match (hir.kind(), &hint) {
+            (HirKind::Literal(whole), Some(hint)) => hint.literals == [whole.0.to_vec()],
+            _ => false,
+        };
+        let scout = match hint.as_ref().and_then(Prefilter::new) {
+            _ if spans_lines => Scout::None,
+            Some(prefilter) if is_exact => Scout::Exact(prefilter),
+            Some(prefilter) => Scout::Literals(prefilter),
+            None if hir.properties().look_set().contains_word_unicode() => {
+                let looser = map_leaves(&hir, &mut |leaf| {
+                    let is_boundary = leaf.properties().look_set().contains_word_unicode();
+                    if is_boundary { Hir::empty() } else { leaf.clone() }
+                });
+                Scout::Looser(Engine::new(&looser)?.into())
+            }
+            None => Scout::None,
+        };
+        Ok(Self { engine, scout, hint, reading: Reading::of(&hir), spans_lines })
+    }
+
+    /// The leftmost match in `span`. What lies around the span still decides anchors.
+    pub(crate) fn locate(&mut self, text: &[u8], span: Range<usize>) -> Option<Range<usize>> {
+        let Engine { regex, cache } = &mut self.engine;
+        regex.search_with(cache, &Input::new(text).range(span)).map(|found| found.range())
+    }
+
+    /// A position in the first matching line from `from` on, which must be a line's start. It is
+    /// not for a pattern that spans lines.
+    pub(crate) fn next_line(&mut self, text: &[u8], mut from: usize) -> Option<usize> {
+        while from < text.len() {
+            let proposed = match &mut self.scout {
+                Scout::None => self.engine.first_end(text, from..text.len())?,
+                Scout::Exact(prefilter) => return prefilter.find(text, from),
+                Scout::Literals(prefilter) => prefilter.find(text, from)?,
+                Scout::Looser(looser) => looser.first_end(text, from..text.len())?,
+            };
+            // No line comes after the last newline, though an empty match does.
+            if proposed == text.len() && text.ends_with(b"\n") {
+                return None;
+            }
+            if matches!(self.scout, Scout::None) {
+                return Some(proposed);
+            }
+            let end = line_end(text, proposed);
+            if self.engine.first_end(text, line_start(text, proposed)..end).is_some() {
+                return Some(proposed);
+            }
+            from = end + 1;
+        }
+        None
+    }
+}
+
+/// Where the line that holds `at` starts.
+pub(crate) fn line_start(text: &[u8], at: usize) -> usize {
+    memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1)
+}
+
+/// Where the line that holds `at` has its newline, or else the text's end.
+pub(crate) fn line_end(text: &[u8], at: usize) -> usize {
+    memchr(b'\n', &text[at..]).map_or(text.len(), |newline| at + newline)
+}

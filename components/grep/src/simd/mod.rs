@@ -1,0 +1,27 @@
+//! The two loops that see nearly every byte, in wasm SIMD and in a plain form for native builds.
+//!
+//! aho-corasick has no SIMD path in wasm, and under fuel every turn of a loop has a price, so
+//! these take 64 bytes a turn.
+
+#[cfg(not(target_feature = "simd128"))]
+mod plain;
+#[cfg(target_feature = "simd128")]
+mod wasm;
+
+#[cfg(not(target_feature = "simd128"))]
+pub(crate) use plain::Prefilter;
+#[cfg(not(target_feature = "simd128"))]
+use plain::is_plain;
+#[cfg(target_feature = "simd128")]
+pub(crate) use wasm::Prefilter;
+#[cfg(target_feature = "simd128")]
+use wasm::is_plain;
+
+/// How many bytes at the start are ASCII and not NUL.
+pub(crate) fn plain_prefix(bytes: &[u8]) -> usize {
+    let start = bytes.as_chunks::<64>().0.iter().take_while(|block| is_plain(block)).count() * 64;
+    if bytes.len() - start < 64 && bytes.last_chunk().is_some_and(is_plain) {
+        return bytes.len();
+    }
+    start + bytes[start..].iter().take_while(|&&byte| byte.cast_signed() > 0).count()
+}

@@ -1,0 +1,131 @@
+//! Which files a call asks for, by glob and by type. Ignore files are the business of `rules`.
+
+use ignore::types::TypesBuilder;
+use toolbay_sdk::{Context, Failure, Result, code, nearest, visible};
+
+use crate::glob::{Cursor, Globs, Verdict};
+use crate::name::{Fit, MAX_ALTERNATIVES, NamePattern, TooMany, split_at_commas};
+
+/// As long as the longest path.
+const MAX_GLOB_BYTES: usize = 4096;
+
+/// The files that a call asks for. The default is all of them.
+#[derive(Default)]
+pub struct Filter {
+    include: Globs,
+    exclude: Globs,
+    kind: Vec<NamePattern>,
+}
+
+/// A [`Filter`] inside one folder.
+pub(crate) struct Inside<'a> {
+    filter: &'a Filter,
+    include: Cursor,
+    exclude: Cursor,
+}
+
+impl From<TooMany> for Failure {
+    fn from(_: TooMany) -> Self {
+        let message = format!(
+            "The glob has too many alternatives: its braces may stand for {MAX_ALTERNATIVES} \
+             patterns. Use a wider glob, or several calls."
+        );
+        Self::new(code::LIMIT, message)
+    }
+}
+
+/// Splits `*.js, *.ts` into two globs, but leaves a name with a comma or a space whole.
+fn pieces(glob: &str) -> Vec<&str> {
+    let is_glob = |piece: &&str| piece.contains('*') || piece.starts_with('!');
+    let by_commas: Vec<_> = split_at_commas(glob).into_iter().map(str::trim).collect();
+    let by_spaces: Vec<_> = by_commas.iter().flat_map(|piece| piece.split_whitespace()).collect();
+    [by_spaces, by_commas]
+        .into_iter()
+        .find(|pieces| !pieces.is_empty() && pieces.iter().all(is_glob))
+        .unwrap_or_else(|| vec![glob])
+}
+
+impl Filter {
+    /// Keeps the files that match `glob`, for a walk that starts at `base`. It may be several
+    /// globs, of which those that start with `!` exclude.
+    pub fn glob(mut self, glob: &str, base: &str, cx: &Context) -> Result<Self> {
+        if glob.len() > MAX_GLOB_BYTES {
+            let message = "The glob is too long: it may have 4,096 bytes. Use a shorter one.";
+            return Err(Failure::new(code::LIMIT, message));
+        }
+        for piece in pieces(glob) {
+            let (globs, written) = match piece.strip_prefix('!') {
+                Some(rest) => (&mut self.exclude, rest),
+                None => (&mut self.include, piece),
+            };
+            let mut glob = cx.path(written)?;
+            let anchored = written.starts_with('/') || written.starts_with("./");
+            if glob.is_empty() {
+                glob = "**".into();
+            } else if written.ends_with('/') {
+                let depth = if anchored || glob.contains('/') { "" } else { "**/" };
+                glob = format!("{depth}{glob}/**");
+            }
+            globs.add(&glob, anchored)?;
+            // Results are relative to the root, so callers write their globs that way too.
+            if let Some(rest) = glob.strip_prefix(base).and_then(|rest| rest.strip_prefix('/')) {
+                globs.add(rest, true)?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// Keeps the files of one of ripgrep's types, or with an extension that one of them has.
+    pub fn kind(mut self, name: &str) -> Result<Self> {
+        let types = TypesBuilder::new().add_defaults().definitions();
+        let wanted = name.trim().trim_start_matches(['*', '.']).to_lowercase();
+        let extension = [format!("*.{wanted}")];
+        let globs = match types.iter().find(|kind| kind.name() == wanted) {
+            Some(kind) => kind.globs(),
+            None if types.iter().any(|kind| kind.globs().contains(&extension[0])) => &extension,
+            None => {
+                let near = nearest(&wanted, types.iter().map(|kind| kind.name()));
+                let advice = match near.first() {
+                    Some(near) => format!("Did you mean `{near}`?"),
+                    None => "Types are ripgrep's, such as c, go, java, js, py, rust and ts.".into(),
+                };
+                let name: String = visible(name).chars().take(100).collect();
+                let message = format!(
+                    "`{name}` is not a file type. {advice} For any other files, use `glob`."
+                );
+                return Err(Failure::new(code::INVALID_ARGUMENTS, message));
+            }
+        };
+        for glob in globs {
+            self.kind.push(NamePattern::new(glob)?);
+        }
+        Ok(self)
+    }
+
+    /// Why a part of the glob could match only as written, if one could.
+    pub(crate) fn fault(&self) -> Option<&str> {
+        self.include.fault().or(self.exclude.fault())
+    }
+
+    /// This filter inside `folder`, which is relative to the walk's start.
+    pub(crate) fn inside(&self, folder: &str) -> Inside<'_> {
+        let (include, exclude) = (self.include.enter(folder), self.exclude.enter(folder));
+        Inside { filter: self, include, exclude }
+    }
+}
+
+impl Inside<'_> {
+    pub(crate) fn judge(&self, name: &str, is_folder: bool) -> Verdict {
+        let Filter { include, exclude, kind } = self.filter;
+        let of_kind = || kind.is_empty() || kind.iter().any(|glob| glob.fit(name) != Fit::No);
+        if exclude.matches(&self.exclude, name) != Verdict::No || !(is_folder || of_kind()) {
+            Verdict::No
+        } else if include.is_empty() {
+            Verdict::Yes
+        } else if is_folder {
+            include.leads_into(&self.include, name)
+        } else {
+            include.matches(&self.include, name)
+        }
+    }
+}

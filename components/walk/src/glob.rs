@@ -1,0 +1,139 @@
+//! Matches paths against globs one name at a time, so a walk enters only folders that can match.
+//!
+//! Paths are relative to the folder where the walk starts. Matching is case-sensitive.
+
+use crate::name::{Fit, NamePattern, TooMany, expand};
+
+/// The most name patterns in one call's globs, each of which is tried on every entry.
+const MAX_NAME_PATTERNS: usize = 2048;
+
+enum Segment {
+    /// `**`: any number of folders. A name always follows.
+    AnyDepth,
+    Name {
+        pattern: NamePattern,
+        /// No `**` comes before it.
+        anchored: bool,
+        last: bool,
+    },
+}
+
+/// What the globs make of one entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Verdict {
+    No,
+    Yes,
+    /// A segment spells out its name.
+    Named,
+    /// Named, and at a fixed depth, so that following it as a link cannot loop.
+    Anchored,
+}
+
+/// The segments that may match next, inside some folder.
+pub(crate) struct Cursor(Vec<usize>);
+
+/// Any number of globs, of which one must match.
+#[derive(Default)]
+pub(crate) struct Globs {
+    segments: Vec<Segment>,
+    starts: Vec<usize>,
+    patterns: usize,
+}
+
+impl Globs {
+    /// Adds a glob. Unless it is `anchored`, one with no slash matches at any depth.
+    pub(crate) fn add(&mut self, glob: &str, anchored: bool) -> Result<(), TooMany> {
+        for glob in expand(glob, |inside| inside.contains('/'))? {
+            let mut names: Vec<_> = glob.split('/').filter(|name| !name.is_empty()).collect();
+            if !anchored && names.len() == 1 {
+                names.insert(0, "**");
+            }
+            names.dedup_by(|a, b| *a == "**" && *b == "**");
+            if matches!(names.last(), None | Some(&"**")) {
+                names.push("*");
+            }
+            self.starts.push(self.segments.len());
+            let mut anchored = true;
+            for (index, &name) in names.iter().enumerate() {
+                if name == "**" {
+                    anchored = false;
+                    self.segments.push(Segment::AnyDepth);
+                    continue;
+                }
+                let pattern = NamePattern::new(name)?;
+                self.patterns += pattern.len().max(1);
+                if self.patterns > MAX_NAME_PATTERNS {
+                    return Err(TooMany);
+                }
+                let last = index + 1 == names.len();
+                self.segments.push(Segment::Name { pattern, anchored, last });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    /// Why some segment is no valid glob, if one is not.
+    pub(crate) fn fault(&self) -> Option<&str> {
+        self.segments.iter().find_map(|segment| match segment {
+            Segment::Name { pattern, .. } => pattern.fault.as_deref(),
+            Segment::AnyDepth => None,
+        })
+    }
+
+    /// The cursor inside `folder`.
+    pub(crate) fn enter(&self, folder: &str) -> Cursor {
+        let mut cursor = self.close(self.starts.clone());
+        for name in folder.split('/').filter(|name| !name.is_empty()) {
+            let next = cursor.0.iter().filter_map(|&at| match &self.segments[at] {
+                Segment::AnyDepth => Some(at),
+                Segment::Name { pattern, last, .. } => {
+                    (!last && pattern.fit(name) != Fit::No).then_some(at + 1)
+                }
+            });
+            cursor = self.close(next.collect());
+        }
+        cursor
+    }
+
+    /// Lets each `**` match no folder at all.
+    fn close(&self, mut positions: Vec<usize>) -> Cursor {
+        for index in 0..positions.len() {
+            if matches!(self.segments[positions[index]], Segment::AnyDepth) {
+                positions.push(positions[index] + 1);
+            }
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        Cursor(positions)
+    }
+
+    /// Whether a glob ends at `name`.
+    pub(crate) fn matches(&self, cursor: &Cursor, name: &str) -> Verdict {
+        self.judge(cursor, name, true)
+    }
+
+    /// Whether a glob can match something inside the folder `name`.
+    pub(crate) fn leads_into(&self, cursor: &Cursor, name: &str) -> Verdict {
+        self.judge(cursor, name, false)
+    }
+
+    fn judge(&self, cursor: &Cursor, name: &str, ending: bool) -> Verdict {
+        let verdict = |&at: &usize| match &self.segments[at] {
+            Segment::AnyDepth if !ending => Verdict::Yes,
+            Segment::Name { pattern, anchored, last } if *last == ending => {
+                match pattern.fit(name) {
+                    Fit::No => Verdict::No,
+                    Fit::ByPattern => Verdict::Yes,
+                    Fit::AsWritten if *anchored => Verdict::Anchored,
+                    Fit::AsWritten => Verdict::Named,
+                }
+            }
+            _ => Verdict::No,
+        };
+        cursor.0.iter().map(verdict).max().unwrap_or(Verdict::No)
+    }
+}

@@ -1,0 +1,39 @@
+//! Tells an instance which parts cannot matter, from what it has done itself.
+
+use std::collections::BTreeMap;
+
+/// The point in path order before which there is known to be enough of something.
+pub(crate) struct Horizon {
+    enough: u64,
+    /// The amount in each finished part, by the part's key; none that lies beyond the horizon.
+    amounts: BTreeMap<Vec<u8>, u64>,
+    total: u64,
+}
+
+impl Horizon {
+    pub(crate) fn new(enough: u64) -> Self {
+        Self { enough, amounts: BTreeMap::new(), total: 0 }
+    }
+
+    pub(crate) fn enough(&self) -> u64 {
+        self.enough
+    }
+
+    pub(crate) fn add(&mut self, key: &[u8], amount: u64) {
+        if amount == 0 || self.enough == u64::MAX {
+            return;
+        }
+        self.amounts.insert(key.into(), amount);
+        self.total += amount;
+        while let Some(last) = self.amounts.last_entry()
+            && self.total - last.get() >= self.enough
+        {
+            self.total -= last.remove();
+        }
+    }
+
+    pub(crate) fn hides(&self, key: &[u8]) -> bool {
+        self.total >= self.enough
+            && self.amounts.last_key_value().is_some_and(|(last, _)| last.as_slice() < key)
+    }
+}

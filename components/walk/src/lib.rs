@@ -1,0 +1,32 @@
+//! The tree walk behind Toolbay's list_files and grep.
+//!
+//! A [`Scope`] says which files a call wants. A [`Walk`] visits them in parts that any number of
+//! instances can share, and replays what they found in path order, with a [`Tally`] of what was
+//! left out. A [`Page`] cuts the results to what one answer shows.
+//!
+//! Path order compares name by name, in bytes, as `rg --sort path` does.
+
+mod filter;
+mod glob;
+mod horizon;
+mod name;
+mod names;
+mod page;
+mod record;
+mod rules;
+mod scope;
+mod tally;
+mod walk;
+
+pub use filter::Filter;
+pub use names::Names;
+pub use page::Page;
+pub use record::{Finding, Outcome};
+pub use scope::{Scope, Settings};
+pub use tally::Tally;
+pub use walk::{Batch, Walk};
+
+/// The path of `name` in `folder`, which is empty for the root.
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { [folder, "/", name].concat() }
+}

@@ -1,0 +1,156 @@
+//! Matches one name against one segment of a glob.
+//!
+//! A segment that is the name itself always matches, so `[team]` finds the folder of that name as
+//! well as the files `t`, `e`, `a` and `m`. Slashes and `**` are the business of `glob`.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+/// The most texts that one pattern's braces may stand for, since each pair multiplies them.
+pub(crate) const MAX_ALTERNATIVES: usize = 256;
+
+/// How a name fits a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    No,
+    ByPattern,
+    AsWritten,
+}
+
+/// The braces stand for more than [`MAX_ALTERNATIVES`] texts.
+pub(crate) struct TooMany;
+
+enum Form {
+    Literal,
+    /// `head*tail`, by far the most common, which needs no regex.
+    Star(usize),
+    General(GlobMatcher),
+}
+
+/// A glob for one name.
+pub(crate) struct NamePattern {
+    written: String,
+    alternatives: Vec<(String, Form)>,
+    /// Why it is no valid glob, in which case it matches only as written.
+    pub(crate) fault: Option<String>,
+}
+
+impl NamePattern {
+    pub(crate) fn new(written: &str) -> Result<Self, TooMany> {
+        let mut pattern = Self { written: written.into(), alternatives: Vec::new(), fault: None };
+        for text in expand(written, |_| true)? {
+            match form(&text) {
+                Ok(form) => pattern.alternatives.push((text, form)),
+                Err(error) => pattern.fault = Some(format!("`{written}`: {}", error.kind())),
+            }
+        }
+        Ok(pattern)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.alternatives.len()
+    }
+
+    pub(crate) fn fit(&self, name: &str) -> Fit {
+        if name == self.written {
+            return Fit::AsWritten;
+        }
+        let fit = |(text, form): &(String, Form)| {
+            let matches = match form {
+                Form::Literal if text == name => return Fit::AsWritten,
+                Form::Literal => false,
+                Form::Star(star) => name
+                    .strip_suffix(&text[star + 1..])
+                    .is_some_and(|rest| rest.starts_with(&text[..*star])),
+                Form::General(matcher) => matcher.is_match(name),
+            };
+            if matches { Fit::ByPattern } else { Fit::No }
+        };
+        self.alternatives.iter().map(fit).max().unwrap_or(Fit::No)
+    }
+}
+
+fn form(text: &str) -> Result<Form, globset::Error> {
+    let mut special = text.match_indices(['*', '?', '[', '\\', '{', '}']);
+    Ok(match (special.next(), special.next()) {
+        (None, _) => Form::Literal,
+        (Some((star, "*")), None) => Form::Star(star),
+        _ => {
+            let glob = GlobBuilder::new(text).backslash_escape(true).build()?;
+            Form::General(glob.compile_matcher())
+        }
+    })
+}
+
+/// The offsets of the braces and commas in `text` that are neither escaped nor in a class.
+fn punctuation(text: &str) -> Vec<(usize, u8)> {
+    let bytes = text.as_bytes();
+    let (mut found, mut at) = (Vec::new(), 0);
+    while let Some(&byte) = bytes.get(at) {
+        match byte {
+            b'\\' => at += 1,
+            b'[' => {
+                let rest = bytes.get(at + 2..).unwrap_or_default();
+                at += memchr::memchr(b']', rest).map_or(0, |close| close + 2);
+            }
+            b'{' | b'}' | b',' => found.push((at, byte)),
+            _ => {}
+        }
+        at += 1;
+    }
+    found
+}
+
+/// Splits `text` at the commas that are outside braces.
+pub(crate) fn split_at_commas(text: &str) -> Vec<&str> {
+    let (mut pieces, mut start, mut depth) = (Vec::new(), 0, 0_usize);
+    for (at, byte) in punctuation(text) {
+        match byte {
+            b'{' => depth += 1,
+            b'}' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => {
+                pieces.push(&text[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    pieces.push(&text[start..]);
+    pieces
+}
+
+/// The first outermost pair of braces whose inside is `wanted`.
+fn group(text: &str, wanted: fn(&str) -> bool) -> Option<(usize, usize)> {
+    let mut open = Vec::new();
+    for (at, byte) in punctuation(text) {
+        match byte {
+            b'{' => open.push(at),
+            b'}' => match open.pop() {
+                Some(start) if open.is_empty() && wanted(&text[start + 1..at]) => {
+                    return Some((start, at));
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The texts that `text` stands for, once the braces whose inside is `wanted` are spelled out.
+pub(crate) fn expand(text: &str, wanted: fn(&str) -> bool) -> Result<Vec<String>, TooMany> {
+    let (mut done, mut waiting) = (Vec::new(), vec![text.to_owned()]);
+    while let Some(text) = waiting.pop() {
+        match group(&text, wanted) {
+            None => done.push(text),
+            Some((open, close)) => {
+                let (head, tail) = (&text[..open], &text[close + 1..]);
+                let choices = split_at_commas(&text[open + 1..close]);
+                waiting.extend(choices.iter().map(|choice| format!("{head}{choice}{tail}")));
+            }
+        }
+        if done.len() + waiting.len() > MAX_ALTERNATIVES {
+            return Err(TooMany);
+        }
+    }
+    Ok(done)
+}

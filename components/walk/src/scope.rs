@@ -1,0 +1,232 @@
+//! Decides, one folder at a time, which entries a walk visits.
+//!
+//! What the call names, by its path or by a segment of its glob, is visited whatever the ignore
+//! files and the `skip` setting say.
+
+use serde::{Deserialize, Serialize};
+use toolbay_sdk::fs::{self, Kind};
+use toolbay_sdk::{Args, Context, PortError};
+
+use crate::filter::Filter;
+use crate::glob::Verdict;
+use crate::join;
+use crate::record::Passed;
+use crate::rules::{self, Cache, Stack};
+
+/// The folders of version control, which `no_ignore` does not open.
+const HISTORY: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+
+/// Folders of dependencies and caches.
+const CACHES: [&str; 17] = [
+    ".gradle",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nuxt",
+    ".parcel-cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".svelte-kit",
+    ".terraform",
+    ".toolbay",
+    ".tox",
+    ".turbo",
+    ".venv",
+    "__pycache__",
+    "node_modules",
+    "target",
+];
+
+/// What the operator can set for a walk.
+#[derive(Args)]
+pub struct Settings {
+    /// How many entries a walk looks at before it stops and says that it is incomplete. Default:
+    /// 1,000,000; 0 for no bound.
+    #[arg(default = 1_000_000)]
+    max_scan: u64,
+    /// The names of folders that are not entered, in place of the usual ones: .git, node_modules,
+    /// .venv and such caches. `target` stands only for a build folder of Cargo or Maven.
+    skip: Vec<String>,
+}
+
+/// What a visit to an entry is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Visit {
+    File,
+    Folder,
+    NamedFolder,
+}
+
+/// An entry that waits for its visit.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) name: String,
+    pub(crate) visit: Visit,
+    pub(crate) modified: i64,
+}
+
+/// The ignore files in force in a folder, as [`Cache::stack`] takes them; `None` if none apply.
+pub(crate) type Levels = Option<Vec<usize>>;
+
+/// Some neighbouring entries of one folder. This is also the form of a part.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub(crate) folder: String,
+    pub(crate) levels: Levels,
+    /// In reverse path order, so that the next is the last.
+    pub(crate) entries: Vec<Entry>,
+}
+
+/// Where a walk starts, and what it leaves out.
+pub struct Scope {
+    pub(crate) base: String,
+    pub(crate) filter: Filter,
+    pub(crate) times: bool,
+    pub(crate) max_scan: u64,
+    skip: Vec<String>,
+    no_ignore: bool,
+    cache: Cache,
+}
+
+impl Scope {
+    /// Every file under `base` that the ignore files and `settings` leave.
+    pub fn new(base: String, settings: Settings) -> Self {
+        let Settings { max_scan, mut skip } = settings;
+        if skip.is_empty() {
+            skip = HISTORY.into_iter().chain(CACHES).map(String::from).collect();
+        }
+        let max_scan = if max_scan == 0 { u64::MAX } else { max_scan };
+        let (filter, cache) = Default::default();
+        Self { base, filter, times: false, max_scan, skip, no_ignore: false, cache }
+    }
+
+    /// Keeps only some files. Default: all.
+    #[must_use]
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.filter = filter;
+        self
+    }
+
+    /// Disregards ignore files and enters caches. Default: off.
+    #[must_use]
+    pub fn no_ignore(mut self, on: bool) -> Self {
+        self.no_ignore = on;
+        self
+    }
+
+    /// Asks for each file's time of change. Default: off.
+    #[must_use]
+    pub fn times(mut self, on: bool) -> Self {
+        self.times = on;
+        self
+    }
+
+    /// The path where the walk starts.
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    /// The levels of the folders above the start, up to the root and no further.
+    pub(crate) fn outer_levels(&self) -> Levels {
+        let root = (!self.base.is_empty()).then_some(0);
+        let above = root.into_iter().chain(self.base.match_indices('/').map(|(at, _)| at));
+        (!self.no_ignore).then(|| above.collect())
+    }
+
+    /// Lists `folder`, and tells of each entry whether the ignore files hide it.
+    pub(crate) fn list(
+        &mut self,
+        folder: &str,
+        levels: &mut Levels,
+        named: bool,
+        passed: &mut Vec<Passed>,
+        cx: &Context,
+    ) -> Result<(Vec<fs::Entry>, Option<Stack>), PortError> {
+        let listing = cx.fs().list_folders(&[folder.into()], self.times).pop();
+        let fs::Listing { entries, withheld } = listing.transpose()?.unwrap_or_default();
+        passed.extend((0..withheld).map(|_| Passed::Unreadable));
+        let Some(lengths) = levels else { return Ok((entries, None)) };
+        let has_own = entries.iter().any(|entry| rules::FILES.contains(&entry.name.as_str()));
+        if has_own {
+            lengths.push(folder.len());
+        }
+        let stack = self.cache.stack(folder, lengths, cx);
+        if let Some(own) = stack.innermost().filter(|_| has_own) {
+            passed.extend((0..own.unreadable).map(|_| Passed::Unreadable));
+        }
+        // A rule such as `dist/*` would leave nothing of a folder that the call named.
+        let mut content = entries.iter().filter(|entry| !entry.name.starts_with(".git")).peekable();
+        if named && content.peek().is_some() && content.all(|e| hides(&stack, folder, e)) {
+            *levels = None;
+            return Ok((entries, None));
+        }
+        Ok((entries, Some(stack).filter(|stack| !stack.is_empty())))
+    }
+
+    /// Lists `folder` and returns the entries to visit. The others are added to `passed`.
+    pub(crate) fn open(
+        &mut self,
+        folder: String,
+        mut levels: Levels,
+        named: bool,
+        passed: &mut Vec<Passed>,
+        cx: &Context,
+    ) -> Result<Run, PortError> {
+        let (listed, stack) = self.list(&folder, &mut levels, named, passed, cx)?;
+        let builds = listed.iter().any(|entry| matches!(&*entry.name, "Cargo.toml" | "pom.xml"));
+        let filter = self.filter.inside(&folder[self.base.len()..]);
+        let (mut entries, mut left_out) = (Vec::new(), Vec::new());
+        for mut entry in listed {
+            let anchored = |as_folder| filter.judge(&entry.name, as_folder) == Verdict::Anchored;
+            if entry.kind == Kind::Link
+                && (anchored(true) || anchored(false))
+                && let Ok(target) = cx.fs().stat(&join(&folder, &entry.name), true)
+            {
+                entry.kind = target.kind;
+            }
+            let is_folder = entry.kind == Kind::Directory;
+            let verdict = filter.judge(&entry.name, is_folder);
+            let named = verdict >= Verdict::Named;
+            let hidden = || stack.as_ref().is_some_and(|stack| hides(stack, &folder, &entry));
+            let visit = match entry.kind {
+                _ if verdict == Verdict::No => Err(Passed::Unwanted),
+                Kind::Directory if named => Ok(Visit::NamedFolder),
+                Kind::Directory if hidden() || self.skips(&folder, &entry.name, builds, cx) => {
+                    Err(Passed::Folder(join(&folder, &entry.name)))
+                }
+                Kind::Directory => Ok(Visit::Folder),
+                _ if !named && hidden() => Err(Passed::Ignored),
+                Kind::File => Ok(Visit::File),
+                Kind::Link => Err(Passed::Link),
+                Kind::Other => Err(Passed::Unwanted),
+            };
+            match visit {
+                Ok(visit) => {
+                    entries.push(Entry { name: entry.name, visit, modified: entry.modified });
+                }
+                Err(why) => left_out.push(why),
+            }
+        }
+        // Hosts list in any order.
+        left_out.sort_unstable();
+        passed.append(&mut left_out);
+        entries.sort_unstable_by(|a, b| b.name.cmp(&a.name));
+        Ok(Run { folder, levels, entries })
+    }
+
+    fn skips(&self, folder: &str, name: &str, beside_a_build_file: bool, cx: &Context) -> bool {
+        if !self.skip.iter().any(|skipped| skipped == name) {
+            return false;
+        }
+        if self.no_ignore {
+            return HISTORY.contains(&name);
+        }
+        name != "target"
+            || beside_a_build_file
+            || cx.fs().stat(&join(folder, "target/CACHEDIR.TAG"), false).is_ok()
+    }
+}
+
+pub(crate) fn hides(stack: &Stack, folder: &str, entry: &fs::Entry) -> bool {
+    stack.ignores(&join(folder, &entry.name), &entry.name, entry.kind == Kind::Directory)
+}

@@ -1,0 +1,103 @@
+//! Counts what a walk left out, and words it for the model.
+
+use toolbay_sdk::{Output, visible};
+use toolbay_text::{number, plural};
+
+use crate::names::Names;
+use crate::record::Passed;
+use crate::scope::Scope;
+
+/// What a walk came across, up to where its replay stopped.
+pub struct Tally {
+    /// The files that were looked at.
+    pub files: u64,
+    entries: u64,
+    max_scan: u64,
+    ignored: u64,
+    links: u64,
+    unreadable: u64,
+    /// The folders that were not entered.
+    folders: Names,
+    glob_fault: Option<String>,
+}
+
+impl Tally {
+    pub(crate) fn new(scope: &Scope) -> Self {
+        Self {
+            files: 0,
+            entries: 0,
+            max_scan: scope.max_scan,
+            ignored: 0,
+            links: 0,
+            unreadable: 0,
+            folders: Names::default(),
+            glob_fault: scope.filter.fault().map(|fault| visible(fault).into_owned()),
+        }
+    }
+
+    /// Counts one more entry, and tells whether it is within `max_scan`.
+    pub(crate) fn admit(&mut self) -> bool {
+        self.entries += 1;
+        self.is_complete()
+    }
+
+    pub(crate) fn pass(&mut self, why: Passed) {
+        match why {
+            Passed::Unwanted => {}
+            Passed::Ignored => self.ignored += 1,
+            Passed::Link => self.links += 1,
+            Passed::Unreadable => self.unreadable += 1,
+            Passed::Folder(path) => self.folders.push(&format!("{path}/")),
+        }
+    }
+
+    /// Whether the walk ended before `max_scan`.
+    pub fn is_complete(&self) -> bool {
+        self.entries <= self.max_scan
+    }
+
+    /// The notes that every answer needs: what may be missing from it by no choice of the caller.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if !self.is_complete() {
+            notes.push(format!(
+                "[INCOMPLETE: the walk stopped after {} (the max_scan setting), so there may be \
+                 more. Narrow it with `path`.]",
+                plural(self.max_scan, "entry")
+            ));
+        }
+        if self.unreadable > 0 {
+            let entries = plural(self.unreadable, "entry");
+            notes.push(format!("[Left out as unreadable or denied: {entries}.]"));
+        }
+        notes
+    }
+
+    /// The notes that an empty answer needs: what was left out by rule, and how to get it.
+    pub fn omissions(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        let files = plural(self.ignored, "ignored file");
+        let skipped = match (self.folders.count(), self.ignored) {
+            (0, 0) => None,
+            (0, _) => Some(files),
+            (_, 0) => Some(self.folders.to_string()),
+            _ => Some(format!("{}; also {files}", self.folders)),
+        };
+        notes.extend(skipped.map(|skipped| {
+            format!("[Skipped: {skipped}. To look there, name it in `path` or set no_ignore=true.]")
+        }));
+        if self.links > 0 {
+            let links = number(self.links);
+            notes.push(format!("[Links not followed: {links}. To follow one, name it in `path`.]"));
+        }
+        notes.extend(self.glob_fault.as_ref().map(|fault| {
+            format!("[Part of the glob is not valid and was taken as a plain name. {fault}.]")
+        }));
+        notes
+    }
+
+    /// Adds its facts to an answer's data.
+    pub fn annotate(&self, output: Output) -> Output {
+        output.with("incomplete", !self.is_complete()).with("unreadable", self.unreadable)
+    }
+}

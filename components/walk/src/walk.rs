@@ -1,0 +1,219 @@
+//! Divides a walk into parts, and puts what they found back in order.
+//!
+//! A part is a run of neighbouring entries. A step walks it depth first for a while and hands back
+//! what is left, so every step covers one unbroken stretch of the path order.
+
+use std::ops::ControlFlow;
+
+use toolbay_sdk::fs::{self, Kind};
+use toolbay_sdk::{Context, Result, Step};
+
+use crate::horizon::Horizon;
+use crate::join;
+use crate::record::{Event, Finding, Outcome, Passed, decode, encode, key};
+use crate::scope::{Entry, Run, Scope, Visit, hides};
+use crate::tally::Tally;
+
+/// Files that a step has come to, in path order.
+#[derive(Default)]
+pub struct Batch {
+    /// Their paths.
+    pub paths: Vec<String>,
+    /// When each last changed, if [`Scope::times`] is on.
+    pub times: Vec<i64>,
+}
+
+/// One instance's share of a walk.
+pub struct Walk {
+    scope: Scope,
+    stride: usize,
+    results: Horizon,
+    entries: Horizon,
+    /// What planning passed over, which comes before all else.
+    opening: Vec<Passed>,
+    single_file: bool,
+}
+
+impl Walk {
+    /// A walk whose steps each visit `stride` entries.
+    pub fn new(scope: Scope, stride: usize) -> Self {
+        let (results, entries) = (u64::MAX, scope.max_scan.saturating_add(1));
+        let (results, entries) = (Horizon::new(results), Horizon::new(entries));
+        Self { scope, stride, results, entries, opening: Vec::new(), single_file: false }
+    }
+
+    /// Lets the walk end once it has the first `results` in path order. Default: it never does.
+    #[must_use]
+    pub fn stop_after(mut self, results: u64) -> Self {
+        self.results = Horizon::new(results);
+        self
+    }
+
+    /// The path where it starts.
+    pub fn base(&self) -> &str {
+        self.scope.base()
+    }
+
+    /// Whether [`Self::plan`] found that path to be a file.
+    pub fn is_single_file(&self) -> bool {
+        self.single_file
+    }
+
+    /// The first parts. Fails if the start cannot be read.
+    pub fn plan(&mut self, cx: &Context) -> Result<Vec<Vec<u8>>> {
+        let base = self.scope.base.clone();
+        let start = cx.fs().stat(&base, true).map_err(|error| cx.explain(error))?;
+        let run = if start.kind == Kind::Directory {
+            let (levels, named) = (self.scope.outer_levels(), !base.is_empty());
+            let opened = self.scope.open(base, levels, named, &mut self.opening, cx);
+            opened.map_err(|error| cx.explain(error))?
+        } else {
+            cx.fs().open(&base).map_err(|error| cx.explain(error))?;
+            self.single_file = true;
+            let entry = Entry { name: base, visit: Visit::File, modified: start.modified };
+            Run { folder: String::new(), levels: None, entries: vec![entry] }
+        };
+        Ok(self.parts(vec![run]))
+    }
+
+    /// In place of a walk, the entries of the starting folder itself, in path order.
+    pub fn entries(&mut self, cx: &Context) -> Result<(Vec<fs::Entry>, Tally)> {
+        let base = self.scope.base.clone();
+        let (mut levels, mut passed) = (self.scope.outer_levels(), Vec::new());
+        let listed = self.scope.list(&base, &mut levels, !base.is_empty(), &mut passed, cx);
+        let (mut entries, stack) = listed.map_err(|error| cx.explain(error))?;
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let mut tally = Tally::new(&self.scope);
+        entries.retain(|entry| {
+            let hidden = stack.as_ref().is_some_and(|stack| hides(stack, &base, entry));
+            let within = tally.admit();
+            if within && hidden {
+                passed.push(match entry.kind {
+                    Kind::Directory => Passed::Folder(join(&base, &entry.name)),
+                    _ => Passed::Ignored,
+                });
+            }
+            within && !hidden
+        });
+        passed.into_iter().for_each(|why| tally.pass(why));
+        Ok((entries, tally))
+    }
+
+    /// Does one part. `look` gives an outcome for each file, in order; it may stop early once it
+    /// has found as many results as [`Self::stop_after`] asks for.
+    pub fn work<T: Finding>(
+        &mut self,
+        part: &[u8],
+        cx: &Context,
+        look: impl FnOnce(Batch) -> Vec<Outcome<T>>,
+    ) -> Step {
+        let (run, _): (Run, _) = decode(part);
+        let start = first_key(&run);
+        if self.is_beyond(&start) {
+            return Step::default();
+        }
+        let mut stack = vec![run];
+        let (slots, batch) = self.advance(&mut stack, cx);
+        let mut outcomes = look(batch).into_iter();
+        let fill = |slot: Option<Passed>| match slot {
+            Some(why) => Some(Event::Passed(why)),
+            None => outcomes.next().map(Event::File),
+        };
+        let events: Vec<_> = slots.into_iter().map_while(fill).collect();
+        let results = events.iter().map(|event| match event {
+            Event::File(Outcome::Found(finding)) => finding.results(),
+            _ => 0,
+        });
+        self.results.add(&start, results.sum());
+        self.entries.add(&start, events.len() as u64);
+        Step { found: encode(&(start, events)), parts: self.parts(stack) }
+    }
+
+    /// How many results are enough.
+    pub fn enough(&self) -> u64 {
+        self.results.enough()
+    }
+
+    /// Walks one stride. Each slot is an entry that was passed over, or `None` for the next file.
+    fn advance(&mut self, stack: &mut Vec<Run>, cx: &Context) -> (Vec<Option<Passed>>, Batch) {
+        let (mut slots, mut batch) = (Vec::new(), Batch::default());
+        while slots.len() < self.stride
+            && let Some(run) = stack.last_mut()
+        {
+            let Some(entry) = run.entries.pop() else {
+                stack.pop();
+                continue;
+            };
+            let path = join(&run.folder, &entry.name);
+            if entry.visit == Visit::File {
+                slots.push(None);
+                batch.paths.push(path);
+                batch.times.push(entry.modified);
+                continue;
+            }
+            let (named, mut passed) = (entry.visit == Visit::NamedFolder, vec![Passed::Unwanted]);
+            match self.scope.open(path, run.levels.clone(), named, &mut passed, cx) {
+                Ok(inner) => stack.push(inner),
+                Err(_) => passed = vec![Passed::Unreadable],
+            }
+            slots.extend(passed.into_iter().map(Some));
+        }
+        (slots, batch)
+    }
+
+    fn is_beyond(&self, key: &[u8]) -> bool {
+        self.results.hides(key) || self.entries.hides(key)
+    }
+
+    /// What is left of `stack`, in path order. Cutting each run into strides now keeps a huge
+    /// folder from being copied again at every step.
+    fn parts(&self, stack: Vec<Run>) -> Vec<Vec<u8>> {
+        let mut parts = Vec::new();
+        for Run { folder, levels, mut entries } in stack.into_iter().rev() {
+            while !entries.is_empty() {
+                let entries = entries.split_off(entries.len().saturating_sub(self.stride));
+                let run = Run { folder: folder.clone(), levels: levels.clone(), entries };
+                if self.is_beyond(&first_key(&run)) {
+                    return parts;
+                }
+                parts.push(encode(&run));
+            }
+        }
+        parts
+    }
+
+    /// Hands every finding to `take` in path order, until it breaks or `max_scan` is reached.
+    /// `take` must break no later than at the last result that [`Self::stop_after`] asked for.
+    pub fn replay<T: Finding>(
+        &mut self,
+        found: &[Vec<u8>],
+        mut take: impl FnMut(T) -> ControlFlow<()>,
+    ) -> Tally {
+        let mut records: Vec<(&[u8], &[u8])> = found.iter().map(|bytes| decode(bytes)).collect();
+        records.sort_unstable_by_key(|(start, _)| *start);
+        let opening = std::mem::take(&mut self.opening).into_iter().map(Event::Passed);
+        let later = records.iter().flat_map(|(_, events)| decode::<Vec<Event<T>>>(events).0);
+        let mut tally = Tally::new(&self.scope);
+        for event in opening.chain(later) {
+            if !tally.admit() {
+                break;
+            }
+            match event {
+                Event::Passed(why) => tally.pass(why),
+                Event::File(Outcome::Unreadable) => tally.pass(Passed::Unreadable),
+                Event::File(Outcome::Nothing) => tally.files += 1,
+                Event::File(Outcome::Found(finding)) => {
+                    tally.files += 1;
+                    if take(finding).is_break() {
+                        break;
+                    }
+                }
+            }
+        }
+        tally
+    }
+}
+
+fn first_key(run: &Run) -> Vec<u8> {
+    key(&join(&run.folder, run.entries.last().map_or("", |entry| &entry.name)))
+}
