@@ -1,0 +1,125 @@
+//! Asks again after a transient failure, then asks the fallbacks; rig does neither.
+//! An overflow, a cancellation and a malformed request go straight back to the caller.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Event, Model, ModelInfo, Reply, Request};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const MAX_DELAY: Duration = Duration::from_secs(16);
+/// A longer `retry-after` is not waited out: the user or a fallback has better use for the time.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
+/// How long a model that is down is passed over, so that not every turn repeats its retries.
+const REST: Duration = Duration::from_secs(60);
+const MAX_REST: Duration = Duration::from_secs(3600);
+
+/// A model and its fallbacks, described by the first.
+pub(crate) struct Retrying {
+    /// Never empty.
+    candidates: Vec<Candidate>,
+}
+
+struct Candidate {
+    model: Box<dyn Model>,
+    retries: u32,
+    resting_until: Mutex<Instant>,
+}
+
+impl Retrying {
+    pub fn new(model: impl Model + 'static, retries: u32) -> Self {
+        let mut retrying = Self { candidates: Vec::new() };
+        retrying.add_fallback(model, retries);
+        retrying
+    }
+
+    pub fn add_fallback(&mut self, model: impl Model + 'static, retries: u32) {
+        let resting_until = Mutex::new(Instant::now());
+        self.candidates.push(Candidate { model: Box::new(model), retries, resting_until });
+    }
+}
+
+#[async_trait]
+impl Model for Retrying {
+    fn info(&self) -> &ModelInfo {
+        self.candidates[0].model.info()
+    }
+
+    async fn complete(
+        &self,
+        request: &Request,
+        on_event: &mut (dyn FnMut(Event) + Send),
+        cancel: &CancellationToken,
+    ) -> Result<Reply, Error> {
+        let (ready, resting): (Vec<_>, Vec<_>) =
+            self.candidates.iter().partition(|candidate| !candidate.is_resting());
+        let order = [ready, resting].concat();
+        let mut at = 0;
+        loop {
+            let outcome = order[at].complete(request, on_event, cancel).await;
+            match (outcome, order.get(at + 1)) {
+                (Err(error), Some(next))
+                    if error.is_transient() || matches!(error, Error::Final { .. }) =>
+                {
+                    let from = order[at].model.info().name.clone();
+                    on_event(Event::Fallback { from, to: next.model.info().name.clone(), error });
+                }
+                (outcome, _) => return outcome,
+            }
+            at += 1;
+        }
+    }
+}
+
+impl Candidate {
+    fn is_resting(&self) -> bool {
+        *self.resting_until.lock().unwrap_or_else(PoisonError::into_inner) > Instant::now()
+    }
+
+    async fn complete(
+        &self,
+        request: &Request,
+        on_event: &mut (dyn FnMut(Event) + Send),
+        cancel: &CancellationToken,
+    ) -> Result<Reply, Error> {
+        let mut attempt = 0;
+        loop {
+            let error = match self.model.complete(request, on_event, cancel).await {
+                Err(error) if error.is_transient() => error,
+                outcome => return outcome,
+            };
+            attempt += 1;
+            let delay = error.retry_after().unwrap_or_else(|| backoff(attempt));
+            if attempt > self.retries || delay > MAX_RETRY_AFTER {
+                *self.resting_until.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Instant::now() + delay.clamp(REST, MAX_REST);
+                return Err(error);
+            }
+            on_event(Event::Retry { attempt, delay, error });
+            cancel.run_until_cancelled(tokio::time::sleep(delay)).await.ok_or(Error::Cancelled)?;
+        }
+    }
+}
+
+/// Doubles with each attempt, less up to a quarter so that parallel agents drift apart.
+fn backoff(attempt: u32) -> Duration {
+    let full = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(MAX_DELAY);
+    full.mul_f64(1.0 - fastrand::f64() / 4.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_delay_doubles_to_a_ceiling() {
+        for (attempt, millis) in [(1, 500), (2, 1000), (5, 8000), (6, 16_000), (101, 16_000)] {
+            let delay = backoff(attempt).as_millis();
+            assert!((millis * 3 / 4..=millis).contains(&delay), "{attempt}: {delay}");
+        }
+    }
+}
