@@ -1,0 +1,11 @@
+//! What `write_file` and `edit_file` share: which files they refuse, how they retry, and how they
+//! report a change.
+//!
+//! Saving, locking, protected files and approval are the host's, behind `commit`.
+
+mod instructions;
+mod save;
+mod target;
+
+pub use save::{Saved, create, retry, unchanged};
+pub use target::{Existing, is_notebook, path};

@@ -1,0 +1,227 @@
+//! Explains why `old_string` did not pick one place, well enough to get it right on the next try.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use toolbay_text::{
+    changes, common_prefix, count_byte, line_end, line_start, number, range, window,
+};
+
+use crate::find::{MAX_MATCHES, with_lf};
+use crate::nearest::nearest;
+
+const MAX_LISTED_LINES: usize = 20;
+const MAX_QUOTED_LINES: usize = 60;
+const MAX_DIFFERENCES: usize = 3;
+
+/// How much of one line is quoted, and how much is set beside `old_string`'s.
+const QUOTED_CHARS: usize = 400;
+const COMPARED_CHARS: usize = 120;
+
+/// The nearest text may lack a first or last line that is unlike the one sent.
+const MARGIN_LINES: usize = 2;
+
+/// A shorter `new_string` may be in the file by chance.
+const TELLING_CHARS: usize = 12;
+
+/// Says how often, and on which lines, the text is in the file.
+pub(crate) fn ambiguous(path: &str, text: &str, ranges: &[Range<usize>]) -> String {
+    let (mut lines, mut line, mut at) = (Vec::new(), 1, 0);
+    for range in ranges {
+        line += count_byte(b'\n', &text.as_bytes()[at..range.start]);
+        at = range.start;
+        if lines.last() != Some(&line) {
+            lines.push(line);
+        }
+    }
+    let listed: Vec<_> = lines.iter().take(MAX_LISTED_LINES).map(u64::to_string).collect();
+    let noun = if lines.len() == 1 { "line" } else { "lines" };
+    let more = if lines.len() > listed.len() { " and more" } else { "" };
+    let over = if ranges.len() > MAX_MATCHES { "over " } else { "" };
+    let count = number(ranges.len().min(MAX_MATCHES) as u64);
+    format!("`old_string` is in {path} {over}{count} times, on {noun} {}{more}.", listed.join(", "))
+}
+
+/// Shows the nearest text and how it differs, in about `room` characters. `None` if none is near.
+pub(crate) fn absent(text: &str, old: &str, room: usize) -> Option<String> {
+    let old = with_lf(old);
+    let unnumbered = without_line_numbers(&old);
+    let wanted = unnumbered.as_deref().unwrap_or(&old);
+    let found = nearest(text, wanted)?;
+    let block = Block::around(text, &found, wanted);
+
+    let place = range("line", block.first, block.first + block.lines.len() as u64 - 1);
+    let why = match unnumbered {
+        Some(_) => Some("`old_string` has read_file's line numbers, which are not in the file"),
+        None => block.only_difference(&text[found.clone()], wanted),
+    };
+    let mut message = match why {
+        Some(why) => format!("The nearest text is on {place}, and {why}:"),
+        None => format!("The nearest text is on {place}:"),
+    };
+    let mut focus = found.start - line_start(text, found.start, 0);
+    for (index, line) in block.lines.iter().enumerate() {
+        if index == MAX_QUOTED_LINES || message.len() > room / 2 {
+            let _ = write!(message, "\n[Read on with offset={}.]", block.first + index as u64);
+            break;
+        }
+        let shown = window(line, std::mem::take(&mut focus), QUOTED_CHARS);
+        let _ = write!(message, "\n{}\t{shown}", block.first + index as u64);
+    }
+    let differences = block.differences(found.start - line_start(text, found.start, 0));
+    for difference in differences.iter().take(MAX_DIFFERENCES) {
+        let _ = write!(message, "\n{difference}");
+    }
+    if differences.len() > MAX_DIFFERENCES {
+        message += "\nMore lines differ.";
+    }
+    Some(message)
+}
+
+/// Says so if the edit looks as if it had been made already.
+pub(crate) fn already_made(text: &str, old: &str, new: &str) -> Option<String> {
+    if new.trim().len() < TELLING_CHARS || old.contains(new.trim()) {
+        return None;
+    }
+    let text = with_lf(text);
+    let at = memchr::memmem::find(text.as_bytes(), with_lf(new).as_bytes())?;
+    let line = count_byte(b'\n', &text.as_bytes()[..at]) + 1;
+    Some(format!("`new_string` is already there, on line {line}: this edit may have been made."))
+}
+
+fn without_line_numbers(old: &str) -> Option<String> {
+    let strip = |line| {
+        let line = str::trim_start_matches(line, ' ');
+        let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+        rest.strip_prefix(['\t', '→']).filter(|_| rest.len() < line.len())
+    };
+    old.split_inclusive('\n').map(strip).collect()
+}
+
+/// Whole lines of the file, set against the lines that were sent.
+struct Block<'a> {
+    /// The number of the first.
+    first: u64,
+    lines: Vec<&'a str>,
+    sent: Vec<&'a str>,
+}
+
+impl<'a> Block<'a> {
+    fn around(text: &'a str, found: &Range<usize>, wanted: &'a str) -> Self {
+        let lines_of = |margin| {
+            let start = line_start(text, found.start, margin);
+            let first = count_byte(b'\n', &text.as_bytes()[..start]) + 1;
+            let all = text[start..line_end(text, found.end - 1, margin)].lines();
+            // Blank lines cost nothing in likeness, so the span may hold any number of them.
+            let most = 2 * wanted.lines().count() + MAX_QUOTED_LINES;
+            (first, all.take(most).collect::<Vec<_>>())
+        };
+        let mut sent: Vec<_> = wanted.lines().collect();
+        let (mut first, mut lines) = lines_of(MARGIN_LINES);
+        let changed = changes(&lines, &sent);
+        let unchanged = sent.len() - changed.iter().map(|(_, sent)| sent.len()).sum::<usize>();
+        if unchanged * 2 < sent.len() {
+            (first, lines) = lines_of(0);
+        } else {
+            let surplus =
+                |(real, sent): &(Range<usize>, Range<usize>)| real.len().saturating_sub(sent.len());
+            let after =
+                changed.last().filter(|(real, _)| real.end == lines.len()).map_or(0, surplus);
+            let before = changed.first().filter(|(real, _)| real.start == 0).map_or(0, surplus);
+            lines = lines[before..lines.len() - after].to_vec();
+            first += before as u64;
+        }
+        // The text that was sent may start and end within a line.
+        let (last, last_sent) = (lines.len() - 1, sent.len() - 1);
+        if last_sent > 0 && lines[0].ends_with(sent[0]) {
+            sent[0] = lines[0];
+        }
+        if last_sent > 0 && !wanted.ends_with('\n') && lines[last].starts_with(sent[last_sent]) {
+            sent[last_sent] = lines[last];
+        }
+        Self { first, lines, sent }
+    }
+
+    /// Names the kind of difference, if there is only one kind.
+    fn only_difference(&self, real: &str, wanted: &str) -> Option<&'static str> {
+        let solid = |text| str::chars(text).filter(|c| !c.is_whitespace());
+        if !solid(real).eq(solid(wanted)) {
+            let is_case = solid(real)
+                .map(|c| c.to_ascii_lowercase())
+                .eq(solid(wanted).map(|c| c.to_ascii_lowercase()));
+            return is_case.then_some("it differs in letter case");
+        }
+        if self.lines.len() != self.sent.len() {
+            return Some("it differs only in blank lines or where the lines break");
+        }
+        let unequal = || self.lines.iter().zip(&self.sent).filter(|(real, sent)| real != sent);
+        let all = |test: fn(&str, &str) -> bool| unequal().all(|(real, sent)| test(real, sent));
+        Some(if unequal().next().is_none() {
+            "it differs only in the newlines at its start or end"
+        } else if all(|real, sent| {
+            sent.strip_prefix('\t').is_some_and(|rest| real.starts_with(rest))
+        }) {
+            "it differs only by a leading tab too many in `old_string` (the tab after read_file's \
+             line number is not in the file)"
+        } else if all(|real, sent| real.trim_end() == sent.trim_end()) {
+            "it differs only in blanks at the ends of lines"
+        } else if all(|real, sent| real.contains('\t') && !sent.contains('\t')) {
+            "it differs only by tabs: the file has tabs where `old_string` has spaces"
+        } else if all(|real, sent| sent.contains('\t') && !real.contains('\t')) {
+            "it differs only by tabs: the file has spaces where `old_string` has tabs"
+        } else if all(|real, sent| real.trim_start() == sent.trim_start()) {
+            "it differs only in indentation"
+        } else {
+            "it differs only in spaces or tabs"
+        })
+    }
+
+    /// A sentence for each of the first lines that differ. The likeness starts at byte `focus` of
+    /// the first line.
+    fn differences(&self, focus: usize) -> Vec<String> {
+        let mut sentences = Vec::new();
+        for (real, sent) in changes(&self.lines, &self.sent) {
+            for index in 0..real.len().max(sent.len()).min(MAX_DIFFERENCES + 1) {
+                let number = self.first + (real.start + index) as u64;
+                let pair =
+                    (self.lines[real.clone()].get(index), self.sent[sent.clone()].get(index));
+                sentences.push(match pair {
+                    (Some(real), Some(sent)) => {
+                        let is_long = real.len() > COMPARED_CHARS && number == self.first;
+                        let start = if is_long { real.floor_char_boundary(focus) } else { 0 };
+                        compare(number, real, sent, start)
+                    }
+                    (Some(real), None) => {
+                        format!("Line {number} is {}, which `old_string` lacks.", quote(real, 0))
+                    }
+                    (None, sent) => {
+                        let sent = quote(sent.unwrap_or(&""), 0);
+                        format!("`old_string` has a line {sent} that is not there.")
+                    }
+                });
+            }
+            if sentences.len() > MAX_DIFFERENCES {
+                break;
+            }
+        }
+        sentences
+    }
+}
+
+/// Sets a line, from byte `start` on, against the one that was sent.
+fn compare(number: u64, real: &str, sent: &str, start: usize) -> String {
+    let same = common_prefix(&real[start..], sent);
+    let (is, has) = (quote(real, start + same), quote(sent, same));
+    let mut sentence = format!("Line {number} is {is}, but `old_string` has {has}");
+    if let (Some(a), Some(b)) = (real[start + same..].chars().next(), sent[same..].chars().next())
+        && !(a.is_ascii() && b.is_ascii())
+    {
+        let _ = write!(sentence, " (first U+{:04X} against U+{:04X})", a as u32, b as u32);
+    }
+    sentence + "."
+}
+
+/// A line in quotes, with its tabs and other control characters as escapes.
+fn quote(line: &str, focus: usize) -> String {
+    format!("\"{}\"", toolbay_sdk::visible(&window(line, focus, COMPARED_CHARS)))
+}

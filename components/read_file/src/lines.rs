@@ -1,0 +1,165 @@
+//! Shows a text file as numbered lines, says exactly what was left out, and records what was seen.
+
+use toolbay_sdk::session::{Seen, Span};
+use toolbay_sdk::{Context, Output, Result, json};
+use toolbay_text::{Chunks, Encoding, Format, plural, seen, size};
+
+use crate::view::{Columns, Request, View};
+use crate::{Opened, Range};
+
+/// A bigger file is only glanced at, unless a range is asked for.
+const BIG_FILE_BYTES: u64 = 256 << 10;
+
+/// The length of that glance.
+const GLANCE_LINES: u64 = 100;
+
+/// How many lines a note proposes after a glance.
+const PROPOSED_LINES: u64 = 2000;
+
+/// How many long lines can be read in parts side by side and still count as seen.
+const MAX_TRACKED_LINES: usize = 8;
+
+pub(crate) fn read(cx: &Context, opened: &Opened, format: Format, range: Range) -> Result<Output> {
+    let Opened { shown, file, metadata, version, start } = opened;
+    let is_glance = !range.is_given && metadata.size > BIG_FILE_BYTES;
+    let request = Request {
+        skip_lines: range.skip,
+        skip_chars: range.skip_chars,
+        max_lines: if is_glance { GLANCE_LINES } else { range.limit },
+        max_chars: opened.budget(cx),
+    };
+    // Counting the lines of a big file costs a pass over it, which its earlier reads have made.
+    let known = start.whole().is_none().then(|| cx.session().get_seen(&metadata.real_path));
+    let known = known.flatten().filter(|seen| seen.version == *version && seen.unit == seen::LINE);
+
+    let mut view = View::new(request);
+    let mut chunks = Chunks::new(&**file, start, format).with_lf_for_lone_cr();
+    let total = loop {
+        match (chunks.next_text().map_err(|error| cx.explain(error))?, &known) {
+            (None, _) => break view.finish(),
+            (Some(_), Some(known)) if view.is_full => break known.total,
+            (Some(text), _) => view.push(text),
+        }
+    };
+    let facts = |output: Output| {
+        output
+            .with("kind", "text")
+            .with("encoding", format.encoding.name())
+            .with("total_lines", total)
+            .with("size", metadata.size)
+    };
+    let past = |what: String| Ok(facts(Output::text(format!("[{what}]"))).with("lines", 0));
+    let first = range.skip.saturating_add(1);
+    if total > 0 && view.lines == 0 {
+        let lines = plural(total, "line");
+        return past(format!("{shown} has only {lines}, so there is none at offset={first}."));
+    }
+    if let Some(Columns { start, total, .. }) = view.columns.filter(|c| c.start >= c.total) {
+        let (chars, column) = (plural(total, "character"), start + 1);
+        return past(format!(
+            "Line {first} of {shown} has only {chars}, so there is none at column={column}."
+        ));
+    }
+
+    let last = if total == 0 { 0 } else { range.skip + view.lines };
+    let is_seen = view.columns.is_none_or(|columns| completes_line(cx, opened, first, columns));
+    let spans = is_seen.then_some(Span { start: last - view.lines, end: last });
+    let (path, version) = (metadata.real_path.clone(), version.clone());
+    let record =
+        Seen { path, version, unit: seen::LINE.into(), spans: Vec::from_iter(spans), total };
+    seen::mark(cx, record, start.whole());
+    if total == 0 {
+        let has = if format.bom { "only a byte-order mark" } else { "0 bytes" };
+        return past(format!("{shown} is empty: it has {has}."));
+    }
+
+    let mut text = std::mem::take(&mut view.text);
+    // Whether the rest was decoded depends on earlier reads, which must not change the answer.
+    if chunks.is_lossy() && (start.whole().is_some() || text.contains('\u{fffd}')) {
+        text += &undecodable(format);
+    }
+    let next = next_range(&view, range, last, total, is_glance);
+    let is_partial = view.lines < total || view.columns.is_some();
+    if is_partial {
+        let sizes = match view.columns {
+            Some(Columns { start, end, total }) => {
+                format!("characters {}-{end} of this line's {total}; the file has", start + 1)
+            }
+            None => format!("{} of", size(view.bytes)),
+        };
+        let whole = size(metadata.size);
+        text += &format!("[PARTIAL view: lines {first}-{last} of {total} ({sizes} {whole}). ");
+        if is_glance {
+            text += "The file is over 256 KB: ask for the range that you need, or search it with \
+                     grep. ";
+        }
+        text += &match next {
+            Some((offset, limit, 1)) => format!("Continue with offset={offset} limit={limit}.]"),
+            Some((offset, limit, column)) => {
+                format!("Continue with offset={offset} limit={limit} column={column}.]")
+            }
+            None => "This is the end of the file.]".into(),
+        };
+    } else {
+        text.pop();
+    }
+    let next = next.map(|(offset, limit, column)| match column {
+        1 => json!({"offset": offset, "limit": limit}),
+        _ => json!({"offset": offset, "limit": limit, "column": column}),
+    });
+    Ok(facts(Output::text(text))
+        .with("first_line", first)
+        .with("lines", view.lines)
+        .with("partial", is_partial)
+        .with("next", next))
+}
+
+/// The `offset`, `limit` and `column` that come after line `last`, if the file goes on.
+fn next_range(
+    view: &View,
+    range: Range,
+    last: u64,
+    total: u64,
+    is_glance: bool,
+) -> Option<(u64, u64, u64)> {
+    let limit = if is_glance { PROPOSED_LINES } else { range.limit };
+    match view.columns {
+        Some(columns) if columns.end < columns.total => {
+            Some((last, limit.min(total - last + 1), columns.end + 1))
+        }
+        _ => (last < total).then(|| (last + 1, limit.min(total - last), 1)),
+    }
+}
+
+fn undecodable(format: Format) -> String {
+    let cause = match format.encoding {
+        Encoding::Utf8 => "is not valid UTF-8; it may be in a legacy encoding such as Windows-1252",
+        _ => "is damaged UTF-16",
+    };
+    format!(
+        "[This file {cause}. Bytes that could not be decoded are shown as \u{fffd} (U+FFFD). \
+         Change it only in a way that keeps its encoding, such as `LC_ALL=C sed -i` or iconv there \
+         and back; edit_file and write_file refuse it.]\n"
+    )
+}
+
+/// Remembers how far a long line has been read without a gap; true once that is all of it.
+///
+/// The state has a row for each such line: the column reached, a space, and which line it is.
+fn completes_line(cx: &Context, opened: &Opened, line: u64, columns: Columns) -> bool {
+    let key = format!("{line} {} {:?}", opened.version, opened.metadata.real_path);
+    let state = String::from_utf8(cx.session().get_state()).unwrap_or_default();
+    let rows = state.lines().filter_map(|row| row.split_once(' '));
+    let (this, others): (Vec<_>, Vec<_>) = rows.partition(|&(_, other)| other == key);
+    let mut reached = this.first().and_then(|(column, _)| column.parse().ok()).unwrap_or(0);
+    if columns.start <= reached {
+        reached = columns.end.max(reached);
+    }
+    let mut state = format!("{reached} {key}\n");
+    for (column, other) in others.iter().take(MAX_TRACKED_LINES - 1) {
+        state += &format!("{column} {other}\n");
+    }
+    // If this is refused the line stays unseen, which errs on the safe side.
+    let _ = cx.session().set_state(state.as_bytes());
+    reached >= columns.total
+}

@@ -1,0 +1,160 @@
+//! Picks numbered lines out of text that arrives in pieces, in memory that the budget bounds.
+//! Words no note; see `lines`.
+
+use std::fmt::Write;
+
+use toolbay_text::{count_byte, head};
+
+/// A longer line comes in parts; any other comes whole, even if it passes the budget.
+pub(crate) const MAX_LINE_BYTES: usize = 256 << 10;
+
+/// Which lines to show.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// How many lines to pass over.
+    pub skip_lines: u64,
+    /// How many characters of the first line to pass over.
+    pub skip_chars: u64,
+    pub max_lines: u64,
+    pub max_chars: usize,
+}
+
+/// A part of one line, in characters from 0.
+#[derive(Clone, Copy)]
+pub(crate) struct Columns {
+    pub start: u64,
+    pub end: u64,
+    pub total: u64,
+}
+
+/// The line that is being read.
+#[derive(Default)]
+struct Line {
+    kept: String,
+    overflowed: bool,
+    chars: u64,
+    bytes: u64,
+    ends_in_cr: bool,
+}
+
+/// What a request shows of the text so far.
+pub(crate) struct View {
+    request: Request,
+    line: Line,
+    chars: usize,
+    /// How many newlines have gone by.
+    newlines: u64,
+    unended: bool,
+    /// The numbered lines, each with a newline.
+    pub text: String,
+    /// How many lines `text` has.
+    pub lines: u64,
+    /// Their size without their numbers.
+    pub bytes: u64,
+    /// Set if `text` is only a part of one line.
+    pub columns: Option<Columns>,
+    /// No later text can be shown.
+    pub is_full: bool,
+}
+
+impl View {
+    pub(crate) fn new(request: Request) -> Self {
+        Self {
+            request,
+            line: Line::default(),
+            chars: 0,
+            newlines: 0,
+            unended: false,
+            text: String::new(),
+            lines: 0,
+            bytes: 0,
+            columns: None,
+            is_full: false,
+        }
+    }
+
+    /// Takes the next piece of the text, which is not empty.
+    pub(crate) fn push(&mut self, mut text: &str) {
+        self.unended = !text.ends_with('\n');
+        let newlines = self.newlines + count_byte(b'\n', text.as_bytes());
+        let skip = self.request.skip_lines.saturating_sub(self.newlines);
+        self.newlines = newlines;
+        if self.is_full || newlines < self.request.skip_lines {
+            return;
+        }
+        if let Some(lines) = (skip as usize).checked_sub(1) {
+            text = &text[toolbay_text::line_end(text, 0, lines)..];
+        }
+        while !self.is_full && !text.is_empty() {
+            let (piece, rest) = text.split_at(toolbay_text::line_end(text, 0, 0));
+            text = rest;
+            let ended = piece.strip_suffix('\n');
+            self.extend_line(ended.unwrap_or(piece));
+            if ended.is_some() {
+                self.end_line(true);
+            }
+        }
+    }
+
+    /// Ends the text, and returns how many lines it had.
+    pub(crate) fn finish(&mut self) -> u64 {
+        if !self.is_full && self.line.bytes > 0 {
+            self.end_line(false);
+        }
+        self.newlines + u64::from(self.unended)
+    }
+
+    fn extend_line(&mut self, piece: &str) {
+        let line = &mut self.line;
+        let skip = if self.lines == 0 { self.request.skip_chars } else { 0 };
+        let skip = usize::try_from(skip.saturating_sub(line.chars)).unwrap_or(usize::MAX);
+        let wanted = &piece[head(piece, skip).len()..];
+        let room = MAX_LINE_BYTES.max(4 * self.request.max_chars) + 8 - line.kept.len();
+        if !line.overflowed {
+            line.kept.push_str(&wanted[..wanted.floor_char_boundary(room)]);
+            line.overflowed = wanted.len() > room;
+        }
+        line.chars += piece.chars().count() as u64;
+        line.bytes += piece.len() as u64;
+        if !piece.is_empty() {
+            line.ends_in_cr = piece.ends_with('\r');
+        }
+    }
+
+    fn end_line(&mut self, has_newline: bool) {
+        let Self { line, request, .. } = self;
+        if has_newline && line.ends_in_cr {
+            (line.chars, line.bytes) = (line.chars - 1, line.bytes - 1);
+            if !line.overflowed {
+                line.kept.pop();
+            }
+        }
+        let number = request.skip_lines + self.lines + 1;
+        let cost = line.chars.saturating_add(u64::from(number.ilog10()) + 3);
+        let fits = cost <= request.max_chars.saturating_sub(self.chars) as u64;
+        let mut shown = line.kept.as_str();
+        if self.lines > 0 && !fits {
+            self.is_full = true;
+            return;
+        }
+        if self.lines == 0
+            && (request.skip_chars > 0 || !fits && line.bytes > MAX_LINE_BYTES as u64)
+        {
+            shown = head(shown, request.max_chars.max(1));
+            let start = request.skip_chars;
+            let end = start.saturating_add(shown.chars().count() as u64);
+            if start > 0 || end < line.chars {
+                self.columns = Some(Columns { start, end, total: line.chars });
+            }
+        }
+        let _ = write!(self.text, "{number}");
+        self.text.extend(["\t", shown, "\n"]);
+        self.lines += 1;
+        self.bytes += shown.len() as u64 + u64::from(has_newline);
+        self.chars = self.chars.saturating_add(cost as usize);
+        self.is_full = !fits || self.columns.is_some() || self.lines == request.max_lines;
+        let mut kept = std::mem::take(&mut line.kept);
+        kept.clear();
+        *line = Line { kept, ..Line::default() };
+    }
+}
