@@ -39,7 +39,8 @@ pub struct ModelConfig {
     /// In tokens. Default: the catalogue's, or unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
-    /// Caps each reply. Default: 32,000 for Anthropic, which needs a cap; otherwise none.
+    /// Caps each reply. Default: none, but Anthropic needs a cap, and gets 32,000 or a quarter
+    /// of `context_window`, whichever is less.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_output_tokens: Option<u64>,
     /// Default: the catalogue's, or unknown.

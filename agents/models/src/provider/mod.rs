@@ -58,7 +58,8 @@ impl Provider {
     ) -> Result<Self, Error> {
         let spec = wire.catalogued(id);
         let most = spec.and_then(|spec| spec.max_output_tokens).map(u64::from);
-        let needed = most.unwrap_or(u64::MAX).min(ANTHROPIC_OUTPUT_TOKENS);
+        let share = config.context_window.map(|window| window.div_ceil(4));
+        let needed = most.into_iter().chain(share).fold(ANTHROPIC_OUTPUT_TOKENS, u64::min);
         let max_output_tokens =
             config.max_output_tokens.or((wire == Wire::Anthropic).then_some(needed));
         let window = spec.and_then(|spec| spec.context_window).map(u64::from);

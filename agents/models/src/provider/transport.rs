@@ -183,6 +183,16 @@ mod tests {
         }
     }
 
+    #[tokio::test]
+    async fn a_reply_is_read_up_to_the_limit_and_no_further() {
+        let read = async |before| {
+            next_chunk(Response::new("ab").into(), before, Duration::from_secs(60)).await
+        };
+        assert_eq!(read(MAX_REPLY_BYTES - 2).await.unwrap().unwrap().0, "ab");
+        let error = read(MAX_REPLY_BYTES - 1).await.unwrap_err();
+        assert!(error.to_string().contains("over 128 MiB"), "{error}");
+    }
+
     #[cfg(feature = "testing")]
     #[tokio::test]
     async fn loopback_does_not_go_through_a_proxy() {

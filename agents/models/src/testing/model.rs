@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::lock;
 use super::script::{Fault, Script, halves};
-use crate::{Error, Event, Message, Model, ModelInfo, Part, Prices, Reply, Request, Role};
+use crate::{
+    Error, Event, Message, Model, ModelInfo, Part, Prices, Reply, Request, Role, StopReason,
+};
 
 /// A scripted model. Its clones share the script and the record of requests.
 #[derive(Clone)]
@@ -75,7 +77,10 @@ impl ScriptedModel {
         let stop = turn.stop_reason();
         Err(match turn.fault {
             None => {
-                let message = Message::new(Role::Assistant, turn.parts);
+                let mut message = Message::new(Role::Assistant, turn.parts);
+                if matches!(stop, StopReason::Refusal | StopReason::Other(_)) {
+                    message.content.retain(|part| !matches!(part, Part::ToolCall(_)));
+                }
                 return Ok(Reply::new(&self.info, message, stop, turn.usage.unwrap_or_default()));
             }
             Some(Fault::Hang | Fault::Stall) => std::future::pending().await,

@@ -164,3 +164,13 @@ async fn a_wrong_key_or_base_url_says_what_to_check() {
     }
     assert_eq!(server.bodies().len(), 1, "the redirect was followed");
 }
+
+#[tokio::test]
+async fn https_is_never_downgraded() {
+    let server = Server::start(Wire::Anthropic, [reading()]);
+    let url = server.base_url().replace("http:", "https:");
+    let model = configured(&server, |c| (c.retries, c.base_url) = (0, Some(url.clone())));
+    let error = watch(&*model, &question()).await.0.unwrap_err();
+    assert!(matches!(&error, Error::Unavailable { message, .. } if message.starts_with(&url)));
+    assert_eq!(server.bodies().len(), 0);
+}

@@ -67,7 +67,7 @@ fn limits_and_prices_are_the_catalogues_or_yours_or_unknown() {
         config.name = Some(haiku.name);
         (config.context_window, config.prices) = (Some(9), Some(Prices::new(0.0, 0.0)));
     });
-    assert_eq!(mine.info().context_window, Some(9));
+    assert_eq!((mine.info().context_window, mine.info().max_output_tokens), (Some(9), Some(3)));
     assert_eq!(mine.info().prices, Some(Prices::new(0.0, 0.0)));
 }
 
