@@ -1,0 +1,185 @@
+//! Reads many files in one call, leaving out those that a tool's hint rules out.
+//! It reads the disk as it is now, and keeps nothing between calls.
+
+use std::sync::{Arc, Mutex};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use memchr::memmem;
+use toolbay_wit::fs::{Hint, MAX_READ_BYTES, Scanned};
+
+use super::RawFile;
+use crate::access::Scope;
+use crate::{Clock, Result, lock};
+
+/// A batch has at most this many results, however small the files.
+const BATCH_FILES: usize = 4096;
+
+/// A file with one of the bytes that mark UTF-16 this near its start is never skipped.
+const SNIFF_BYTES: usize = 1024;
+
+/// How much of a large file is tested at once; it should fit the processor's cache.
+const WINDOW_BYTES: usize = 128 << 10;
+
+/// A hint with more bytes than this is ignored, since building its matcher is unmetered.
+const MAX_HINT_BYTES: usize = 16 << 10;
+
+/// Folded case is searched by its first bytes in every spelling, which keeps the search on SIMD.
+const FOLDED_PREFIX_BYTES: usize = 3;
+
+enum Finder {
+    One(Box<memmem::Finder<'static>>),
+    Many(AhoCorasick),
+    /// Finds candidates, which are then compared with the whole literals.
+    Folded(AhoCorasick),
+}
+
+struct Filter {
+    hint: Hint,
+    finder: Finder,
+    longest: usize,
+}
+
+fn spellings(prefix: &[u8]) -> Vec<Vec<u8>> {
+    prefix.iter().fold(vec![Vec::new()], |starts, byte| {
+        let cases = [byte.to_ascii_lowercase(), byte.to_ascii_uppercase()];
+        starts.iter().flat_map(|start| cases.map(|case| [start, &[case][..]].concat())).collect()
+    })
+}
+
+impl Filter {
+    fn new(hint: &Hint) -> Option<Self> {
+        let lengths = || hint.literals.iter().map(Vec::len);
+        if lengths().any(|length| length == 0) || lengths().sum::<usize>() > MAX_HINT_BYTES {
+            return None;
+        }
+        let build = |literals: &[Vec<u8>]| {
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).ok()
+        };
+        let finder = match hint.literals.as_slice() {
+            literals if hint.fold_ascii_case => {
+                let prefix = |literal: &Vec<u8>| literal.len().min(FOLDED_PREFIX_BYTES);
+                let mut all: Vec<_> =
+                    literals.iter().flat_map(|l| spellings(&l[..prefix(l)])).collect();
+                all.sort_unstable();
+                all.dedup();
+                Finder::Folded(build(&all)?)
+            }
+            [one] => Finder::One(Box::new(memmem::Finder::new(one).into_owned())),
+            literals => Finder::Many(build(literals)?),
+        };
+        Some(Self { hint: hint.clone(), finder, longest: lengths().max()? })
+    }
+
+    fn finds(&self, mut bytes: &[u8]) -> bool {
+        match &self.finder {
+            Finder::One(finder) => finder.find(bytes).is_some(),
+            Finder::Many(finder) => finder.find(bytes).is_some(),
+            Finder::Folded(finder) => {
+                while let Some(candidate) = finder.find(bytes) {
+                    bytes = &bytes[candidate.start()..];
+                    let starts = |literal: &Vec<u8>| {
+                        bytes.get(..literal.len()).is_some_and(|b| b.eq_ignore_ascii_case(literal))
+                    };
+                    if self.hint.literals.iter().any(starts) {
+                        return true;
+                    }
+                    bytes = &bytes[1..];
+                }
+                false
+            }
+        }
+    }
+
+    /// Whether the file must be sent. It leaves its last window in `buffer`.
+    fn keeps(
+        &self,
+        file: &dyn RawFile,
+        size: u64,
+        buffer: &mut Vec<u8>,
+        clock: &Clock,
+    ) -> Result<bool> {
+        let mut offset = 0;
+        loop {
+            let wanted = (size - offset).min(WINDOW_BYTES as u64) as usize;
+            buffer.clear();
+            file.read_into(offset, wanted, buffer)?;
+            let head = &buffer[..if offset == 0 { buffer.len().min(SNIFF_BYTES) } else { 0 }];
+            if memchr::memchr3(0x00, 0xFE, 0xFF, head).is_some() || self.finds(buffer) {
+                return Ok(true);
+            }
+            if buffer.len() < wanted || offset + wanted as u64 == size {
+                return Ok(false);
+            }
+            // The windows overlap, so that no literal falls between two.
+            offset += (wanted - (self.longest - 1)) as u64;
+            clock.check()?;
+        }
+    }
+}
+
+/// The matcher for the hint that a call last gave, which it gives again with every batch.
+#[derive(Default)]
+pub(crate) struct HintCache(Mutex<Option<Arc<Filter>>>);
+
+impl HintCache {
+    fn filter(&self, hint: &Hint) -> Option<Arc<Filter>> {
+        let mut last = lock(&self.0);
+        if last.as_ref().is_none_or(|filter| filter.hint != *hint) {
+            *last = Filter::new(hint).map(Arc::new);
+        }
+        last.clone()
+    }
+}
+
+impl Scope {
+    pub(super) fn scan_batch(
+        &self,
+        paths: &[String],
+        hint: Option<&Hint>,
+        max_bytes: u32,
+    ) -> Vec<Scanned> {
+        let filter = hint.filter(|_| self.terms.use_hints).and_then(|hint| self.hints.filter(hint));
+        let max_bytes = max_bytes.min(MAX_READ_BYTES) as usize;
+        let (mut batch, mut bytes, mut buffer) = (Vec::new(), 0, Vec::new());
+        for path in paths.iter().take(BATCH_FILES) {
+            let scanned = self
+                .scan_file(path, filter.as_deref(), max_bytes, &mut buffer)
+                .unwrap_or_else(|error| Scanned::Failed(error.at(path)));
+            if let Scanned::Content(content) = &scanned {
+                bytes += content.len();
+            }
+            batch.push(scanned);
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        batch
+    }
+
+    fn scan_file(
+        &self,
+        path: &str,
+        filter: Option<&Filter>,
+        max_bytes: usize,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Scanned> {
+        let judge = |path: &str| self.check_shown(path, false);
+        let file = self.at_real_path(path, true, judge, |real| self.access.fs.open(real))?;
+        let size = file.metadata().size;
+        buffer.clear();
+        if let Some(filter) = filter
+            && !filter.keeps(&*file, size, buffer, &self.terms.clock)?
+        {
+            return Ok(Scanned::Skipped);
+        }
+        if size > max_bytes as u64 {
+            return Ok(Scanned::Large(size));
+        }
+        if buffer.len() as u64 == size {
+            return Ok(Scanned::Content(buffer.clone()));
+        }
+        let mut content = Vec::new();
+        file.read_into(0, size as usize, &mut content)?;
+        Ok(Scanned::Content(content))
+    }
+}

@@ -1,0 +1,81 @@
+//! Serves the ports to components in an embedder's own wasmtime `Engine`, `Linker` and `Store`.
+//!
+//! Put a [`PortsCtx`] in the store's data, call [`add_to_linker`], and call the tool through a
+//! [`Tool`]. Use a fresh store for every call. The functions are synchronous and block on the
+//! disk, so call them from a thread that may block.
+
+mod decode;
+mod fs;
+mod process;
+mod session;
+mod tool;
+mod wasi;
+
+use toolbay_wit::fs::File;
+use toolbay_wit::tool::Ports;
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+
+pub use decode::Decoder;
+pub use tool::{Tool, ToolPre};
+pub use wasi::{InertWasi, add_inert_wasi_to_linker};
+
+use crate::{Clock, Error, Result};
+
+/// The host's side of a guest's `file` handle.
+#[doc(hidden)]
+pub struct OpenFile(Box<dyn File>);
+
+#[allow(unsafe_code, reason = "generated bindings")]
+#[allow(clippy::undocumented_unsafe_blocks, reason = "generated bindings")]
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        world: "toolbay:tool/parallel-plugin",
+        imports: { default: trappable },
+        with: { "toolbay:ports/fs-read.file": super::OpenFile },
+    });
+}
+
+use bindings::toolbay::ports::types;
+
+/// One instance's ports, and the handles that it holds.
+pub struct PortsCtx {
+    ports: Ports,
+    clock: Clock,
+    files: ResourceTable,
+    open_files: usize,
+}
+
+impl PortsCtx {
+    /// Serves `ports`. Once `clock` has run out or is cancelled, the next use of a port traps,
+    /// with the clock's [`Error`] as the cause.
+    pub fn new(ports: Ports, clock: Clock) -> Self {
+        Self { ports, clock, files: ResourceTable::new(), open_files: 0 }
+    }
+
+    /// Hands a result to the guest, unless the call has ended meanwhile.
+    fn reply<T>(&self, value: T) -> wasmtime::Result<T> {
+        self.clock.check()?;
+        Ok(value)
+    }
+
+    fn reply_result<T>(&self, result: Result<T>) -> wasmtime::Result<Result<T, types::Error>> {
+        self.reply(result.map_err(error))
+    }
+}
+
+fn error(Error { code, message, path }: Error) -> types::Error {
+    types::Error { code, message, path }
+}
+
+impl types::Host for PortsCtx {}
+impl bindings::toolbay::tool::types::Host for PortsCtx {}
+
+/// Defines every `toolbay:ports` and `toolbay:decode` interface in `linker`. `get` finds the
+/// [`PortsCtx`] in the store's data.
+pub fn add_to_linker<T: 'static>(
+    linker: &mut Linker<T>,
+    get: fn(&mut T) -> &mut PortsCtx,
+) -> wasmtime::Result<()> {
+    bindings::ParallelPlugin::add_to_linker::<T, HasSelf<PortsCtx>>(linker, get)
+}
