@@ -1,0 +1,184 @@
+//! Runs a page without drawing it, to learn its text and what drawing it would take.
+//! Invisible text counts, as in a recognised scan; text off the page does not.
+
+use hayro::hayro_interpret::font::{Glyph, GlyphId, GlyphRun, PositionedGlyph};
+use hayro::hayro_interpret::hayro_cmap::{BfString, WritingMode};
+use hayro::hayro_interpret::{
+    BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
+    InterpreterCache, InterpreterSettings, SoftMask, TransformExt, interpret_page,
+};
+use hayro::hayro_syntax::object::dict::keys::{ACTUAL_TEXT, COLORSPACE, HEIGHT, SMASK, WIDTH};
+use hayro::hayro_syntax::object::{self, Dict, Name, Stream};
+use hayro::hayro_syntax::page::Page;
+use hayro::kurbo::{Affine, BezPath, Point, Rect, Vec2};
+
+use crate::layout::{Layout, Mark};
+
+/// Glyphs are described in thousandths of the font size.
+const EM: f64 = 1000.0;
+
+/// A move, four sides and a close.
+const RECTANGLE_STEPS: usize = 6;
+
+/// The renderer holds an image's decoded stream, its colours and a scaled copy.
+const BYTES_PER_COLOUR_PIXEL: u64 = 8;
+const BYTES_PER_GREY_PIXEL: u64 = 4;
+
+pub(crate) struct Survey {
+    pub(crate) text: String,
+    /// Some visible character has no shape to be drawn with.
+    pub(crate) lacks_font: bool,
+    /// The memory that the costliest image needs, and its size.
+    pub(crate) largest_image: Option<(u64, (u32, u32))>,
+}
+
+pub(crate) fn survey<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Survey {
+    let (width, height) = page.render_dimensions();
+    let area = Rect::new(0.0, 0.0, width.into(), height.into());
+    let transform = page.initial_transform(true).to_kurbo();
+    let settings = InterpreterSettings::default();
+    let mut context = Context::new(transform, area, cache, page.xref(), settings);
+    let mut surveyor = Surveyor { area, ..Surveyor::default() };
+    interpret_page(page, &mut context, &mut surveyor);
+    surveyor.end_replacement();
+    let Surveyor { layout, lacks_font, largest_image, .. } = surveyor;
+    Survey { text: layout.finish(), lacks_font, largest_image }
+}
+
+#[derive(Default)]
+struct Surveyor {
+    area: Rect,
+    layout: Layout,
+    lacks_font: bool,
+    largest_image: Option<(u64, (u32, u32))>,
+    /// How many marked-content sequences are open.
+    depth: usize,
+    replacement: Option<Replacement>,
+}
+
+/// Glyphs whose text the file states outright, as it does for ligatures and Indic scripts.
+struct Replacement {
+    depth: usize,
+    text: String,
+    covers: Option<Mark>,
+}
+
+impl Surveyor {
+    fn end_replacement(&mut self) {
+        if let Some(Replacement { text, covers: Some(mark), .. }) = self.replacement.take() {
+            self.layout.add(vec![Mark { text, ..mark }]);
+        }
+    }
+
+    fn mark(&self, glyph: &PositionedGlyph<'_>, page: Affine, vertical: bool) -> Option<Mark> {
+        let transform = page * glyph.transform();
+        let start = transform * Point::ZERO;
+        let reach = |x, y| transform * Point::new(x, y) - start;
+        let (advance, drawn) = match &**glyph {
+            Glyph::Outline(outline) => (outline.advance_width(), false),
+            Glyph::Type3(program) => (program.advance_width(), true),
+        };
+        let advance = advance.map_or(EM / 2.0, f64::from);
+        let (axis, advance) =
+            if vertical { (reach(0.0, -1.0), EM) } else { (reach(1.0, 0.0), advance) };
+        let (direction, mut size): (Vec2, _) = (axis.normalize(), reach(0.0, EM).length());
+        // A Type 3 font picks its own units, so its stated size can be far from the real one.
+        if drawn && advance != 0.0 && !(EM / 10.0..EM * 2.0).contains(&advance.abs()) {
+            size = 2.0 * (axis * advance).length();
+        }
+        if !(direction.is_finite() && size > 0.0 && self.area.inflate(size, size).contains(start)) {
+            return None;
+        }
+        let text = match glyph.as_unicode() {
+            Some(BfString::Char(character)) => character.into(),
+            Some(BfString::String(text)) => text,
+            // Bitmap fonts from TeX name no characters, and are laid out as ASCII.
+            None => match char::from_u32(glyph.char_code()) {
+                Some(character) if drawn && character.is_ascii_graphic() => character.into(),
+                _ => char::REPLACEMENT_CHARACTER.into(),
+            },
+        };
+        Some(Mark { text, start, end: start + axis * advance, direction, size })
+    }
+}
+
+impl<'a> Device<'a> for Surveyor {
+    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, mode: &DrawMode) {
+        let vertical = run.writing_mode() == WritingMode::Vertical;
+        let mut marks = Vec::with_capacity(run.glyphs().len());
+        for glyph in run.glyphs() {
+            let Some(mark) = self.mark(glyph, props.transform, vertical) else { continue };
+            self.lacks_font |= !matches!(mode, DrawMode::Invisible)
+                && matches!(&**glyph, Glyph::Outline(shape) if shape.glyph_id() == GlyphId::NOTDEF)
+                && mark.text.contains(char::is_alphanumeric);
+            match &mut self.replacement {
+                Some(Replacement { covers: Some(covers), .. }) => covers.end = mark.end,
+                Some(replacement) => replacement.covers = Some(mark),
+                None => marks.push(mark),
+            }
+        }
+        self.layout.add(marks);
+    }
+
+    fn draw_image(&mut self, image: Image<'a, '_>, _: ImageDrawProps<'a>) {
+        let size = (image.width(), image.height());
+        let bytes = |(width, height): (u32, u32), each: u64| {
+            (u64::from(width) * u64::from(height)).saturating_mul(each)
+        };
+        let mut needs = (bytes(size, BYTES_PER_GREY_PIXEL), size);
+        if let Image::Raster(raster) = &image {
+            let entries = raster.stream().dict();
+            if entries.get::<Name<'_>>(COLORSPACE).as_deref() != Some(b"DeviceGray".as_slice()) {
+                needs.0 = bytes(size, BYTES_PER_COLOUR_PIXEL);
+            }
+            if let Some(mask) = entries.get::<Stream<'_>>(SMASK) {
+                let side = |key: &[u8]| mask.dict().get::<u32>(key).unwrap_or(0);
+                let mask = (side(WIDTH), side(HEIGHT));
+                let more = bytes(mask, BYTES_PER_GREY_PIXEL);
+                needs = (needs.0.saturating_add(more), if more > needs.0 { mask } else { size });
+            }
+        }
+        self.largest_image = self.largest_image.max(Some(needs));
+    }
+
+    fn begin_marked_content(&mut self, _: &[u8], properties: Option<&Dict<'_>>) {
+        self.depth += 1;
+        if self.replacement.is_none()
+            && let Some(text) = properties.and_then(|p| p.get::<object::String<'_>>(ACTUAL_TEXT))
+        {
+            let text = text_string(text.as_bytes());
+            self.replacement = Some(Replacement { depth: self.depth, text, covers: None });
+        }
+    }
+
+    fn end_marked_content(&mut self) {
+        if self.replacement.as_ref().is_some_and(|open| open.depth == self.depth) {
+            self.end_replacement();
+        }
+        self.depth = self.depth.saturating_sub(1);
+    }
+
+    fn draw_path(&mut self, path: &BezPath, props: DrawProps<'a>, _: &DrawMode) {
+        if path.elements().len() <= RECTANGLE_STEPS {
+            self.layout.add_shape(props.transform.transform_rect_bbox(path.control_box()));
+        }
+    }
+
+    fn push_clip_path(&mut self, _: &ClipPath) {}
+    fn push_transparency_group(&mut self, _: f32, _: Option<SoftMask<'a>>, _: BlendMode) {}
+    fn pop_clip(&mut self) {}
+    fn pop_transparency_group(&mut self) {}
+}
+
+/// A PDF text string. Without a byte-order mark it is read as Latin-1, which PDF's own encoding
+/// matches in all but some punctuation.
+fn text_string(bytes: &[u8]) -> String {
+    match bytes {
+        [0xfe, 0xff, rest @ ..] => {
+            let units = rest.as_chunks().0.iter().map(|unit| u16::from_be_bytes(*unit));
+            String::from_utf16_lossy(&units.collect::<Vec<_>>())
+        }
+        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
+        _ => bytes.iter().copied().map(char::from).collect(),
+    }
+}
