@@ -1,0 +1,73 @@
+//! Keeps long output under `.toolbay/outputs/`, and prunes the oldest.
+//! Files are numbered on from the highest that is there, so every host chooses the same name.
+
+use toolbay_sdk::fs::{Change, Kind};
+use toolbay_sdk::{Context, PortError, code};
+
+const FOLDER: &str = ".toolbay/outputs";
+const IGNORE_FILE: &str = ".toolbay/.gitignore";
+
+/// The most that one saved output holds.
+pub const MAX_BYTES: usize = 64 << 20;
+const MAX_KEPT_FILES: usize = 20;
+const MAX_KEPT_BYTES: u64 = 256 << 20;
+
+/// Parallel calls race for a number, and each round has a winner.
+const MAX_ATTEMPTS: usize = 32;
+
+/// Saves `text`, and returns its path.
+pub fn save(cx: &Context, text: &str) -> Result<String, PortError> {
+    let mut attempts = 0;
+    loop {
+        let earlier = numbers(cx);
+        let next = earlier.first().map_or(1, |latest| u64::from(*latest) + 1);
+        let mut changes = vec![Change::Create { path: path(next), content: text.into() }];
+        if cx.fs().stat(IGNORE_FILE, false).is_err() {
+            changes.push(Change::Create { path: IGNORE_FILE.into(), content: b"*\n".into() });
+        }
+        attempts += 1;
+        match cx.fs_write().commit(changes) {
+            Ok(_) => {
+                prune(cx, &earlier, text.len() as u64);
+                return Ok(path(next));
+            }
+            Err(error) if error.is(code::CONFLICT) && attempts < MAX_ATTEMPTS => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn path(number: u64) -> String {
+    format!("{FOLDER}/{number}.txt")
+}
+
+/// The numbers of the saved outputs, the latest first.
+fn numbers(cx: &Context) -> Vec<u32> {
+    let listing = cx.fs().list_folders(&[FOLDER.into()], false).pop().and_then(Result::ok);
+    let entries = listing.unwrap_or_default().entries;
+    let mut numbers: Vec<u32> =
+        entries.iter().filter_map(|entry| entry.name.strip_suffix(".txt")?.parse().ok()).collect();
+    numbers.sort_unstable_by(|a, b| b.cmp(a));
+    numbers
+}
+
+fn prune(cx: &Context, earlier: &[u32], mut bytes: u64) {
+    let mut changes = Vec::new();
+    for (age, number) in earlier.iter().enumerate() {
+        let path = path(u64::from(*number));
+        let Ok(found) = cx.fs().stat(&path, false) else { continue };
+        bytes = bytes.saturating_add(found.size);
+        // Through a link, the folder could be one that holds the user's own `1.txt`.
+        let ours = found.kind == Kind::File && found.real_path == path;
+        if ours
+            && (age + 1 >= MAX_KEPT_FILES || bytes > MAX_KEPT_BYTES)
+            && let Ok(version) = cx.fs().open(&path).and_then(|file| file.version())
+        {
+            changes.push(Change::Remove { path, expected: Some(version) });
+        }
+    }
+    if !changes.is_empty() {
+        // If a parallel call pruned first, the next save does the rest.
+        let _ = cx.fs_write().commit(changes);
+    }
+}

@@ -1,0 +1,162 @@
+//! Tells a failed command which guard it met, and how the user can lift it.
+//!
+//! The kernel does not say what it refused, so this reads the command's own complaints, in
+//! English, and checks each path in them against the view. It never changes what is allowed.
+
+use std::path::{Path, PathBuf};
+
+use crate::host::Host;
+use crate::shown;
+use crate::view::{Reason, Rule, View};
+
+const REFUSED: &[&str] = &["permission denied", "eacces", "operation not permitted"];
+const NOT_WRITTEN: &[&str] = &["read-only file system", "erofs", "resource busy", "ebusy"];
+const MISSING: &[&str] = &["no such file", "enoent", "not found", "nonexistent"];
+const OFFLINE: &[&str] = &[
+    "network is unreachable",
+    "enetunreach",
+    "could not resolve",
+    "couldn't resolve",
+    "failure in name resolution",
+    "name or service not known",
+    "eai_again",
+    "enotfound",
+    "connection refused",
+    "econnrefused",
+    "failed to connect",
+    "couldn't connect",
+    "could not connect",
+    "dns error",
+];
+const MAX_LINES: usize = 200;
+const MAX_NOTES: usize = 3;
+
+/// The sandbox that a command ran in.
+pub(crate) struct Scene<'a> {
+    pub host: &'a Host,
+    pub view: &'a View,
+    pub cwd: &'a Path,
+    pub private_home: &'a Path,
+    pub network: bool,
+    pub read_only: bool,
+    /// Whether it has namespaces: its own loopback and `/tmp`, and read-only protected files.
+    pub has_namespaces: bool,
+}
+
+impl Scene<'_> {
+    pub fn notes(&self, output: &str) -> Vec<String> {
+        let says = |text: &str, any: &[&str]| any.iter().any(|phrase| text.contains(phrase));
+        let lower = output.to_lowercase();
+        let mut notes = Vec::new();
+        if !self.network && says(&lower, OFFLINE) {
+            notes.push(self.offline());
+        }
+        if says(&lower, &["address family not supported", "eafnosupport"]) {
+            let note = "The sandbox refuses unusual sockets, and under Landlock before Linux 7.1 \
+                        Unix sockets too. For those, the user can install bubblewrap.";
+            notes.push(note.into());
+        }
+        let lines: Vec<_> = output.lines().zip(lower.lines()).collect();
+        let complaints = lines.iter().enumerate().filter_map(|(at, (_, lower))| {
+            let refused = says(lower, REFUSED) || says(lower, NOT_WRITTEN);
+            (refused || says(lower, MISSING)).then_some((at, refused))
+        });
+        for (at, refused) in complaints.take(MAX_LINES) {
+            // Cargo and others name the path a few lines above the cause.
+            let from = if lines[at].1.contains("(os error") { at.saturating_sub(3) } else { at };
+            let words = lines[from..=at].iter().flat_map(|(line, _)| paths(line));
+            let note = words.take(MAX_LINES).filter_map(|word| self.about(word, refused)).last();
+            notes.extend(note.filter(|note| !notes.contains(note)));
+        }
+        if notes.is_empty() && says(&lower, &NOT_WRITTEN[..2]) {
+            notes.push(self.unwritable("there"));
+        }
+        notes.truncate(MAX_NOTES);
+        notes
+    }
+
+    fn offline(&self) -> String {
+        let loopback = if self.has_namespaces {
+            "a command reaches only the servers that it starts itself"
+        } else {
+            "under Landlock, loopback is unavailable too (with bubblewrap installed it works)"
+        };
+        format!(
+            "The sandbox has the network off: {loopback}. To ask the user for it, run the command \
+             again with `network: true`. The user can also pass --network or set sandbox.network."
+        )
+    }
+
+    fn unwritable(&self, name: &str) -> String {
+        let remedy = match self.read_only {
+            true => "the workspace is read-only for this tool, which only the user can change",
+            false => "the user can add it to sandbox.write_roots",
+        };
+        format!(
+            "The sandbox does not let commands write {name}: {remedy}. $TMPDIR and $HOME can be \
+             written."
+        )
+    }
+
+    /// The guard on the path that `word` may be, given that it was refused or else not found.
+    fn about(&self, word: &str, refused: bool) -> Option<String> {
+        let path = self.cwd.join(word);
+        if let Ok(inside) = path.strip_prefix(self.private_home) {
+            let users = self.host.home.as_ref()?.join(inside);
+            let note = "In the sandbox, $HOME is a private folder and not the user's. The user can \
+                        add a path of their own to sandbox.read_roots.";
+            return (!refused && users.exists()).then(|| note.into());
+        }
+        let (real, exists) = resolve(&path)?;
+        let is_path = exists || word.contains('/');
+        let name = shown(&real, &self.host.root);
+        let in_own_mount = ["/dev", "/proc"].iter().any(|own| real.starts_with(own));
+        Some(match self.view.rule(&real).map(|(_, rule)| rule) {
+            _ if in_own_mount => return None,
+            Some(Rule::Hidden(Reason::DenyRead)) => {
+                format!("The sandbox hides {name}: the user's deny_read setting covers it.")
+            }
+            Some(Rule::Hidden(Reason::Own)) => {
+                format!("The sandbox hides {name}: it is Toolbay's own, and no command can use it.")
+            }
+            None | Some(Rule::Hidden(Reason::Private)) if exists => format!(
+                "The sandbox keeps commands away from {name}. The user can add it to \
+                 sandbox.read_roots, or to sandbox.write_roots to have it changed."
+            ),
+            None if word.contains('/') && (refused || self.is_veiled(&path)) => {
+                self.unwritable(&name)
+            }
+            Some(Rule::Protected) if refused && self.has_namespaces => format!(
+                "{name} is protected, so the sandbox keeps it read-only. Change it with edit_file \
+                 or write_file, which ask the user."
+            ),
+            // A program that complains starts with its own path.
+            Some(Rule::Read) if refused && is_path && !is_program(&real) => self.unwritable(&name),
+            _ => return None,
+        })
+    }
+
+    /// Whether the folder of `path` is there, though not for the command.
+    fn is_veiled(&self, path: &Path) -> bool {
+        let folder = path.parent().filter(|folder| folder.parent().is_some() && *folder != "/tmp");
+        self.has_namespaces && folder.is_some_and(Path::is_dir)
+    }
+}
+
+fn is_program(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with("bin")) && path.is_file()
+}
+
+/// The words of a line that could be paths.
+fn paths(line: &str) -> impl Iterator<Item = &str> {
+    let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’“”:,()[]<>".contains(c));
+    words.map(|word| word.trim_end_matches('.')).filter(|word| (1..4096).contains(&word.len()))
+}
+
+/// The real path, as far as it exists, and whether all of it does.
+fn resolve(path: &Path) -> Option<(PathBuf, bool)> {
+    path.ancestors().find_map(|above| {
+        let (real, rest) = (above.canonicalize().ok()?, path.strip_prefix(above).ok()?);
+        Some(if above == path { (real, true) } else { (real.join(rest), false) })
+    })
+}

@@ -1,0 +1,79 @@
+//! Turns a view into bubblewrap's options: a file system that holds the granted paths and no others.
+//! A Unix socket inside a granted folder stays within reach.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::thread::CapabilitySet;
+
+use crate::view::{Rule, View};
+
+/// Private to each command, and held in memory.
+pub(super) const RAM_DISKS: [&str; 2] = ["/tmp", "/dev"];
+
+#[derive(Default)]
+struct Options(Vec<u8>);
+
+impl Options {
+    fn add(&mut self, words: &str, paths: &[&Path]) {
+        let paths = paths.iter().map(|path| path.as_os_str());
+        for word in words.split(' ').map(OsStr::new).chain(paths) {
+            self.0.extend_from_slice(word.as_bytes());
+            self.0.push(0);
+        }
+    }
+}
+
+pub(super) fn options(view: &View, network: bool) -> Vec<u8> {
+    let mut options = Options::default();
+    options.add("--unshare-pid --unshare-ipc --as-pid-1", &[]);
+    if !network {
+        options.add("--unshare-net", &[]);
+    }
+    // Root does without a user namespace, in which other users' files would be out of its reach.
+    let needed = CapabilitySet::SYS_ADMIN | CapabilitySet::NET_ADMIN | CapabilitySet::DAC_OVERRIDE;
+    let is_able = rustix::thread::capabilities(None).is_ok_and(|it| it.effective.contains(needed));
+    if is_able && rustix::process::getuid().is_root() {
+        options.add("--cap-drop ALL --cap-add CAP_DAC_OVERRIDE", &[]);
+    } else {
+        options.add("--unshare-user --cap-drop ALL", &[]);
+    }
+
+    let top = Path::new("/");
+    let mut sealed = Vec::new();
+    let mut mount = |options: &mut Options, path: &Path, rule: Rule| match rule {
+        // What has gone since the view was made needs no guard.
+        Rule::Read | Rule::Protected => options.add("--ro-bind-try", &[path, path]),
+        Rule::Write | Rule::Pinned => options.add("--bind-try", &[path, path]),
+        Rule::Hidden(_) if path.is_dir() => {
+            options.add("--tmpfs", &[path]);
+            sealed.push(path.to_owned());
+        }
+        // Bound without its device, it cannot be opened: an empty file would mislead.
+        Rule::Hidden(_) => options.add("--ro-bind /dev/null", &[path]),
+    };
+    if let Some(rule) = view.rules.get(top) {
+        mount(&mut options, top, *rule);
+    }
+    options.add("--proc /proc --dev /dev --tmpfs /tmp", &[]);
+    for (path, rule) in view.rules.iter().filter(|(path, _)| *path != top) {
+        mount(&mut options, path, *rule);
+    }
+    let mut links: Vec<&PathBuf> = Vec::new();
+    for (name, real) in &view.aliases {
+        let is_there = view.reads(name)
+            || links.iter().any(|link| name.starts_with(link))
+            || view.rules.keys().any(|path| path.starts_with(name));
+        if !is_there && view.reads(real) {
+            options.add("--symlink", &[real, name]);
+            links.push(name);
+        }
+    }
+    sealed.extend((!view.rules.contains_key(top)).then(|| top.to_owned()));
+    for folder in &sealed {
+        options.add("--remount-ro", &[folder]);
+    }
+    options.add("--chdir /", &[]);
+    options.0
+}

@@ -1,0 +1,58 @@
+//! What an operator chooses about the sandbox. What a command may touch is in its grant instead.
+
+use serde::{Deserialize, Serialize};
+
+/// Which sandbox confines commands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Bubblewrap where it works, else Landlock; with neither, commands are refused.
+    #[default]
+    Auto,
+    /// Bubblewrap or nothing.
+    Bubblewrap,
+    /// Landlock and seccomp, or nothing.
+    Landlock,
+    /// No sandbox. The limits, the cut-down environment and the end of the tree still apply.
+    Off,
+}
+
+/// How commands are confined. Each limit is for one command with all that it starts; 0 is none.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SandboxOptions {
+    /// Default: [`Mode::Auto`].
+    pub mode: Mode,
+    /// CPU time in seconds, over all cores. Default: 14,400, which is ten minutes of 24 cores.
+    pub cpu_secs: u64,
+    /// Memory in MiB. Default: `None`, for three quarters of the machine's.
+    pub memory_mb: Option<u64>,
+    /// Processes at one time. Default: 2,048.
+    pub processes: u64,
+    /// The size of one file, in MiB. Default: 16,384.
+    pub file_size_mb: u64,
+    /// Names of the host's environment variables to pass besides the safe list. A final `*`
+    /// stands for any ending. Default: none.
+    pub env: Vec<String>,
+}
+
+impl Default for SandboxOptions {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Auto,
+            cpu_secs: 14_400,
+            memory_mb: None,
+            processes: 2048,
+            file_size_mb: 16_384,
+            env: Vec::new(),
+        }
+    }
+}
+
+impl SandboxOptions {
+    pub(crate) fn memory_limit_mb(&self) -> u64 {
+        self.memory_mb.unwrap_or_else(|| (crate::os::machine_memory() >> 20) / 4 * 3)
+    }
+}

@@ -1,0 +1,81 @@
+//! Tells which protected files changed while a command ran: the ones that it made, and under
+//! Landlock any. It reports, and undoes nothing.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::git;
+use crate::index::Found;
+use crate::view::View;
+
+/// How many entries of one protected folder are compared, the shallowest first.
+const MAX_ENTRIES: usize = 500;
+const MAX_NAMED: usize = 10;
+
+/// The protected paths, with each git folder replaced by its hooks and config: commands must be
+/// able to write the rest of it.
+pub(crate) fn expand(found: &Found, view: &View) -> Vec<PathBuf> {
+    let mut paths = view.common_git.as_deref().map(git::controls).unwrap_or_default();
+    for path in &found.protected {
+        if path.ends_with(".git") && path.is_dir() {
+            paths.extend(git::controls(path));
+        } else {
+            paths.push(path.clone());
+        }
+    }
+    paths
+}
+
+/// Each protected file's inode, size and change time, which no program can set back.
+pub(crate) struct Snapshot(BTreeMap<PathBuf, [i64; 4]>);
+
+impl Snapshot {
+    pub fn take(found: &Found, view: &View) -> Self {
+        let mut files = BTreeMap::new();
+        for top in expand(found, view) {
+            let mut queue = vec![top];
+            for next in 0..MAX_ENTRIES {
+                let Some(path) = queue.get(next).cloned() else { break };
+                let Ok(facts) = path.metadata().or_else(|_| path.symlink_metadata()) else {
+                    continue;
+                };
+                if facts.is_dir() {
+                    let entries = fs::read_dir(&path).into_iter().flatten().flatten();
+                    let mut inside: Vec<_> = entries.map(|entry| entry.path()).collect();
+                    // Git never runs its samples.
+                    inside.retain(|path| path.extension().is_none_or(|end| end != "sample"));
+                    inside.sort();
+                    queue.append(&mut inside);
+                } else {
+                    let (inode, size) = (facts.ino().cast_signed(), facts.size().cast_signed());
+                    files.insert(path, [inode, size, facts.ctime(), facts.ctime_nsec()]);
+                }
+            }
+        }
+        Self(files)
+    }
+
+    /// A note that names what differs in `after`, if anything does.
+    pub fn changes(&self, after: &Self, root: &Path) -> Option<String> {
+        let written = after.0.iter().filter_map(|(path, now)| match self.0.get(path) {
+            None => Some((path, "made")),
+            Some(was) => (was != now).then_some((path, "changed")),
+        });
+        let removed = self.0.keys().filter(|path| !after.0.contains_key(*path));
+        let all: Vec<_> = written.chain(removed.map(|path| (path, "removed"))).collect();
+        let name = |(path, how): &(&PathBuf, &str)| format!("{} ({how})", crate::shown(path, root));
+        let mut names: Vec<_> = all.iter().take(MAX_NAMED).map(name).collect();
+        if all.len() > MAX_NAMED {
+            names.push(format!("and {} more", all.len() - MAX_NAMED));
+        }
+        (!all.is_empty()).then(|| {
+            format!(
+                "Protected files changed while the command ran: {}. Such files can run code on \
+                 the user's machine, so tell the user.",
+                names.join(", ")
+            )
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! Runs one command to its end: feeds it, keeps its output, stops it in time, and says what happened.
+
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use toolbay_ports::{Clock, Grant};
+use toolbay_wit::process::{Command, Exit, Outcome};
+use toolbay_wit::{Error, Result, code};
+
+use crate::SandboxOptions;
+use crate::advice::Scene;
+use crate::capture::Capture;
+use crate::index::MAX_FOLDERS;
+use crate::protected::Snapshot;
+use crate::protocol::field;
+use crate::start::{Machine, Started, Streams, failed};
+use crate::supervised::{STOP_WAIT, Supervised};
+
+/// How often a silent command's clock is looked at.
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+/// How much of each end of the output is searched for complaints.
+const SEARCHED_BYTES: usize = 32 << 10;
+/// The most that a pipe holds, and so the most that is left to read after the end.
+const MAX_PIPE_BYTES: usize = 1 << 20;
+
+const SIGNALS: &[(i32, &str)] = &[
+    (libc::SIGABRT, "SIGABRT"),
+    (libc::SIGALRM, "SIGALRM"),
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGFPE, "SIGFPE"),
+    (libc::SIGHUP, "SIGHUP"),
+    (libc::SIGILL, "SIGILL"),
+    (libc::SIGINT, "SIGINT"),
+    (libc::SIGKILL, "SIGKILL"),
+    (libc::SIGPIPE, "SIGPIPE"),
+    (libc::SIGQUIT, "SIGQUIT"),
+    (libc::SIGSEGV, "SIGSEGV"),
+    (libc::SIGSYS, "SIGSYS"),
+    (libc::SIGTERM, "SIGTERM"),
+    (libc::SIGTRAP, "SIGTRAP"),
+    (libc::SIGUSR1, "SIGUSR1"),
+    (libc::SIGUSR2, "SIGUSR2"),
+    (libc::SIGXCPU, "SIGXCPU"),
+];
+
+pub(crate) fn run(
+    machine: &Machine,
+    command: &Command,
+    grant: &Grant,
+    clock: &Clock,
+) -> Result<Outcome> {
+    let no_pipe = |error| failed("make a pipe", &error);
+    let (output, theirs) = io::pipe().map_err(no_pipe)?;
+    // We keep the input's far end open, so that writing never raises SIGPIPE in an embedder.
+    let (input, feed) = io::pipe().map_err(no_pipe)?;
+    let null = File::open("/dev/null").map_err(|error| failed("open /dev/null", &error))?;
+    for pipe in [output.as_fd(), feed.as_fd()] {
+        rustix::io::ioctl_fionbio(pipe, true).map_err(|error| no_pipe(error.into()))?;
+    }
+    // Some programs, ripgrep among them, act otherwise when their input is a pipe.
+    let stdin = if command.stdin.is_empty() { null.as_fd() } else { input.as_fd() };
+    let streams = Streams { stdio: [stdin, theirs.as_fd(), theirs.as_fd()], errors: Some(&output) };
+    let Started { mut supervised, fence } = machine.start(command, grant, false, &streams)?;
+
+    let mut capture = Capture::new(command.head_bytes, command.tail_bytes);
+    let timed_out = pump(&mut supervised, command, clock, feed, &output, &mut capture);
+    if clock.is_cancelled() {
+        return Err(Error::new(code::CANCELLED, "the call was cancelled"));
+    }
+    let exit = exit(&supervised, timed_out.then_some(command.timeout_ms), &machine.options);
+    let killed = std::mem::take(&mut supervised.reports.killed);
+    let mut notes = Vec::new();
+    if !supervised.reports.done {
+        notes.push("Some of the command's processes may still be running. Tell the user.".into());
+    }
+    drop(supervised);
+
+    let has_failed = !matches!(exit, Exit::Code(0) | Exit::Stopped(_));
+    let said = if has_failed { capture.ends(SEARCHED_BYTES) } else { String::new() };
+    let too_large = ["File too large", "File size limit exceeded", "EFBIG", "SIGXFSZ"];
+    if machine.options.file_size_mb > 0 && too_large.iter().any(|phrase| said.contains(phrase)) {
+        notes.push(limit(field::FILE_SIZE, &machine.options));
+    }
+    if let Some(fence) = &fence {
+        let root = &machine.host.root;
+        let scene = Scene {
+            host: &machine.host,
+            view: &fence.view,
+            cwd: &root.join(&command.cwd),
+            private_home: fence.home,
+            network: command.network,
+            read_only: grant.write_roots().is_empty(),
+            has_namespaces: fence.kernel.has_namespaces(),
+        };
+        notes.extend(scene.notes(&said));
+        let after = Snapshot::take(&machine.search(grant), &fence.view);
+        notes.extend(fence.protected.changes(&after, root));
+        if fence.found.incomplete {
+            notes.push(format!(
+                "Protected files are guarded only in the root's first {MAX_FOLDERS} folders."
+            ));
+        }
+    } else {
+        let restricts = !grant.deny_read_patterns().is_empty() || grant.write_roots().is_empty();
+        let unbound = if restricts { ", bound by neither deny_read nor the roots" } else { "" };
+        notes.push(format!("The sandbox is off: the command ran unconfined{unbound}."));
+    }
+    let Capture { head, omitted, tail, .. } = capture;
+    Ok(Outcome { exit, head, omitted, tail: tail.into(), killed, notes })
+}
+
+/// Moves bytes until the supervisor is done. Returns whether the command ran out of time.
+fn pump(
+    supervised: &mut Supervised,
+    command: &Command,
+    clock: &Clock,
+    feed: PipeWriter,
+    mut output: &PipeReader,
+    capture: &mut Capture,
+) -> bool {
+    let (began, timeout) = (Instant::now(), Duration::from_millis(command.timeout_ms));
+    let (mut feed, mut unfed) = (Some(feed), command.stdin.as_slice());
+    let output_fd = PipeReader::as_fd(output);
+    let mut buffer = vec![0; 64 << 10];
+    let mut drain = || {
+        let mut room = MAX_PIPE_BYTES;
+        while room > 0
+            && let Ok(length @ 1..) = output.read(&mut buffer)
+        {
+            capture.push(&buffer[..length]);
+            room = room.saturating_sub(length);
+        }
+    };
+    let (mut stopping, mut timed_out) = (None::<Instant>, false);
+    while !supervised.reports.done && !supervised.reports.gone {
+        if let Some(Ok(length)) = feed.as_mut().map(|feed| feed.write(unfed)) {
+            unfed = &unfed[length..];
+        }
+        feed.take_if(|_| unfed.is_empty());
+        let mut fds = vec![
+            PollFd::new(&supervised.control, PollFlags::IN),
+            PollFd::from_borrowed_fd(output_fd, PollFlags::IN),
+        ];
+        fds.extend(feed.as_ref().map(|feed| PollFd::new(feed, PollFlags::OUT)));
+        let _ = rustix::event::poll(&mut fds, Some(&TICK));
+        if !fds[0].revents().is_empty() {
+            supervised.receive();
+        }
+        drain();
+        match stopping {
+            Some(since) if since.elapsed() > STOP_WAIT => break,
+            None if began.elapsed() >= timeout || clock.is_cancelled() => {
+                timed_out = supervised.reports.status.is_none();
+                supervised.hang_up();
+                stopping = Some(Instant::now());
+            }
+            _ => {}
+        }
+    }
+    drain();
+    timed_out
+}
+
+fn exit(supervised: &Supervised, timed_out: Option<u64>, options: &SandboxOptions) -> Exit {
+    let status = supervised.reports.status.map(ExitStatus::from_raw);
+    let met = supervised.limit().filter(|_| !status.is_some_and(|status| status.success()));
+    match (met, timed_out, status.and_then(|it| it.code()), status.and_then(|it| it.signal())) {
+        (Some(tag), ..) => Exit::Stopped(limit(tag, options)),
+        (_, Some(ms), ..) => Exit::TimedOut(ms),
+        // This is how a shell tells of a child that met the limit.
+        (_, _, Some(code), _) if code == 128 + libc::SIGXFSZ && options.file_size_mb > 0 => {
+            Exit::Stopped(limit(field::FILE_SIZE, options))
+        }
+        (.., Some(libc::SIGXFSZ)) => Exit::Stopped(limit(field::FILE_SIZE, options)),
+        (_, _, Some(code), _) => Exit::Code(code),
+        (.., Some(signal)) => {
+            let name = SIGNALS.iter().find(|(number, _)| *number == signal);
+            Exit::Signal(name.map_or_else(|| signal.to_string(), |(_, name)| (*name).into()))
+        }
+        _ => Exit::Stopped("The command was stopped, since its supervisor was killed.".into()),
+    }
+}
+
+fn limit(tag: u8, options: &SandboxOptions) -> String {
+    let (what, key) = match tag {
+        field::CPU => (format!("CPU time, {} s", options.cpu_secs), "cpu_secs"),
+        field::MEMORY => (format!("memory, {} MB", options.memory_limit_mb()), "memory_mb"),
+        field::PROCESSES => (format!("processes, {} at a time", options.processes), "processes"),
+        _ => (format!("file size, {} MB", options.file_size_mb), "file_size_mb"),
+    };
+    format!("The command met the sandbox's limit on {what}. The user can raise sandbox.{key}.")
+}

@@ -1,0 +1,173 @@
+//! The host's side of one supervisor: starts it, reads its reports, and hangs up on it.
+//! Dropping the value ends the command's tree, and so does the host's death.
+
+use std::ffi::OsStr;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::image::Image;
+use crate::os::Cgroup;
+use crate::protocol::{CONTROL_FD, GUARD_FD, IMAGE_FD, field, report};
+
+/// How long a sandbox may take to stand, on a loaded machine with thousands of mounts.
+const START_WAIT: Duration = Duration::from_secs(30);
+/// How long a tree may take to die.
+pub(crate) const STOP_WAIT: Duration = Duration::from_secs(10);
+
+/// All that a supervisor is started with.
+#[derive(Default)]
+pub(crate) struct Launch {
+    /// Bubblewrap, and its options with a NUL after each.
+    pub wrapper: Option<(PathBuf, Vec<u8>)>,
+    pub ruleset: Option<OwnedFd>,
+    pub cgroup: Option<Cgroup>,
+    pub temp: Option<tempfile::TempDir>,
+    request: Vec<u8>,
+}
+
+impl Launch {
+    pub fn field(&mut self, tag: u8, bytes: &[u8]) {
+        self.request.push(tag);
+        self.request.extend((bytes.len() as u32).to_ne_bytes());
+        self.request.extend_from_slice(bytes);
+    }
+}
+
+/// What the supervisor has said so far.
+#[derive(Default)]
+pub(crate) struct Reports {
+    ready: bool,
+    pub leader: Option<Pid>,
+    /// Why the command did not start: a [`report`] word, and the error.
+    pub refusal: Option<(String, io::Error)>,
+    pub status: Option<i32>,
+    pub limit: Option<u8>,
+    pub killed: Vec<String>,
+    pub done: bool,
+    /// It closed its end; without `done`, it was killed.
+    pub gone: bool,
+}
+
+pub(crate) struct Supervised {
+    pub reports: Reports,
+    pub control: UnixStream,
+    unread: Vec<u8>,
+    pid: Pid,
+    launch: Launch,
+}
+
+impl Supervised {
+    /// Returns once the command runs or has been refused. An error is the sandbox's own.
+    pub fn start(mut launch: Launch, image: &Image, stdio: [BorrowedFd; 3]) -> io::Result<Self> {
+        let (control, theirs) = UnixStream::pair()?;
+        let mut fds: Vec<_> = stdio.into_iter().zip(0..).collect();
+        fds.extend([(theirs.as_fd(), CONTROL_FD), (image.file.as_fd(), IMAGE_FD)]);
+        let (program, guard) = (image.path(), GUARD_FD.to_string());
+        let options = launch.wrapper.as_ref().map(|_| UnixStream::pair()).transpose()?;
+        let mut argv = Vec::new();
+        if let (Some((wrapper, _)), Some((_, theirs))) = (&launch.wrapper, &options) {
+            argv.extend([wrapper.as_os_str(), OsStr::new("--args"), OsStr::new(&guard)]);
+            fds.push((theirs.as_fd(), GUARD_FD));
+        }
+        argv.push(program.as_os_str());
+        fds.extend(launch.ruleset.as_ref().map(|ruleset| (ruleset.as_fd(), GUARD_FD)));
+        let pid = crate::spawn::spawn(&argv, &fds)?;
+        drop(theirs);
+
+        // Both bubblewrap and the supervisor wait for us, so nothing is born outside the group.
+        launch.cgroup.take_if(|cgroup| cgroup.admit(pid).is_err());
+        launch.field(field::START, &[]);
+        let mut this = Self { reports: Reports::default(), control, unread: vec![], pid, launch };
+        if let (Some((_, words)), Some((mut ours, theirs))) = (&this.launch.wrapper, options) {
+            drop(theirs);
+            ours.set_write_timeout(Some(START_WAIT))?;
+            ours.write_all(words)?;
+            ours.shutdown(Shutdown::Write)?;
+        }
+        this.wait(START_WAIT, |reports| reports.ready)?;
+        this.control.set_write_timeout(Some(START_WAIT))?;
+        this.control.write_all(&this.launch.request)?;
+        this.wait(START_WAIT, |reports| reports.leader.is_some() || reports.refusal.is_some())?;
+        Ok(this)
+    }
+
+    /// Takes in reports until they meet `enough`.
+    pub fn wait(&mut self, time: Duration, enough: impl Fn(&Reports) -> bool) -> io::Result<()> {
+        let end = Instant::now() + time;
+        while !enough(&self.reports) {
+            let left = end.saturating_duration_since(Instant::now());
+            if self.reports.gone {
+                return Err(io::Error::other("it ended without a word"));
+            } else if left.is_zero() {
+                return Err(io::Error::other("it does not answer"));
+            }
+            // Some systems refuse this once the peer has closed, and then reading cannot block.
+            let _ = self.control.set_read_timeout(Some(left));
+            self.receive();
+        }
+        Ok(())
+    }
+
+    /// Reads once from the socket.
+    pub fn receive(&mut self) {
+        use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+        let mut bytes = [0; 4096];
+        match self.control.read(&mut bytes) {
+            Ok(length @ 1..) => self.unread.extend_from_slice(&bytes[..length]),
+            Err(error) if matches!(error.kind(), Interrupted | TimedOut | WouldBlock) => {}
+            _ => self.reports.gone = true,
+        }
+        while let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<_> = self.unread.drain(..=end).collect();
+            let line = String::from_utf8_lossy(&line[..end]);
+            let (word, value) = line.split_once(' ').unwrap_or_default();
+            let (reports, number) = (&mut self.reports, value.parse().unwrap_or(0));
+            match word {
+                report::READY => reports.ready = true,
+                report::STARTED => reports.leader = Pid::from_raw(number),
+                report::STATUS => reports.status = Some(number),
+                report::LIMIT => reports.limit = u8::try_from(number).ok(),
+                report::KILLED => reports.killed.push(value.into()),
+                report::DONE => reports.done = true,
+                _ => reports.refusal = Some((word.into(), io::Error::from_raw_os_error(number))),
+            }
+        }
+    }
+
+    /// Tells the supervisor to stop the tree.
+    pub fn hang_up(&self) {
+        let _ = self.control.shutdown(Shutdown::Write);
+    }
+
+    /// The tag of a limit that the tree met.
+    pub fn limit(&self) -> Option<u8> {
+        self.reports.limit.or_else(|| self.launch.cgroup.as_ref()?.met_limit())
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        self.hang_up();
+        if !self.reports.ready || self.wait(STOP_WAIT, |reports| reports.done).is_err() {
+            // Under bubblewrap the supervisor is in this group, and its namespace dies with it.
+            let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
+            if let (None, Some(leader)) = (&self.launch.wrapper, self.reports.leader) {
+                let _ = rustix::process::kill_process_group(leader, Signal::KILL);
+            }
+        }
+        // Taking namespaces apart costs the kernel milliseconds that no caller need wait for.
+        let (pid, cgroup) = (self.pid, self.launch.cgroup.take());
+        let _ = std::thread::Builder::new().name("toolbay-reap".into()).spawn(move || {
+            let _ = rustix::io::retry_on_intr(|| {
+                rustix::process::waitpid(Some(pid), WaitOptions::empty())
+            });
+            drop(cgroup);
+        });
+    }
+}

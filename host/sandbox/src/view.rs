@@ -1,0 +1,187 @@
+//! What one command may do with each path: its grant, made concrete, for either sandbox to enforce.
+//! It holds the paths that exist when the command starts, with their links resolved.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use toolbay_ports::Grant;
+use toolbay_wit::{Error, Result, code};
+
+use crate::index::{Found, MAX_FOLDERS};
+use crate::toolchains::Readable;
+use crate::{git, host::Host};
+
+/// Each is a mount, and bubblewrap takes 9,000 arguments in all.
+const MAX_DENIED: usize = 1000;
+/// Changes to further ones are still reported.
+const MAX_FROZEN: usize = 300;
+
+/// What holds at a path, and under it down to the next rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    Read,
+    Write,
+    /// Read-only inside what can be written. Only bubblewrap can enforce it.
+    Protected,
+    /// Writable, but it cannot be moved with what is guarded inside it.
+    Pinned,
+    /// Unreadable inside what can be read.
+    Hidden(Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    DenyRead,
+    /// Toolbay's own, such as the compile cache.
+    Own,
+    /// A credential, or a home or project that happens to lie in a system folder.
+    Private,
+}
+
+#[derive(Default)]
+pub(crate) struct View {
+    /// A folder comes before what is in it.
+    pub rules: BTreeMap<PathBuf, Rule>,
+    /// Other names for granted paths, and where they lead.
+    pub aliases: BTreeMap<PathBuf, PathBuf>,
+    /// A linked worktree's common git folder.
+    pub common_git: Option<PathBuf>,
+}
+
+impl View {
+    /// The rule that governs a real path, and where it is set.
+    pub fn rule(&self, path: &Path) -> Option<(&Path, Rule)> {
+        let mut rules = path.ancestors().filter_map(|above| self.rules.get_key_value(above));
+        rules.next().map(|(at, rule)| (at.as_path(), *rule))
+    }
+
+    pub fn reads(&self, path: &Path) -> bool {
+        !matches!(self.rule(path), None | Some((_, Rule::Hidden(_))))
+    }
+
+    pub fn writes(&self, path: &Path) -> bool {
+        matches!(self.rule(path), Some((_, Rule::Write | Rule::Pinned)))
+    }
+
+    /// Lets commands read `readable` and nothing else.
+    pub fn reading(host: &Host, readable: &Readable) -> Self {
+        let mut view = Self::default();
+        let (system, toolchains) = readable.paths.split_at(Readable::SYSTEM_PATHS);
+        system.iter().for_each(|path| view.allow(path, Rule::Read));
+        for folder in host.home.iter().chain([&host.root]) {
+            // Some system accounts have `/` or `/usr/sbin` for a home.
+            let is_system = system.iter().any(|path| path.starts_with(folder))
+                || folder.parent() == Some(Path::new("/usr"));
+            if !is_system {
+                view.hide(folder, Reason::Private);
+            }
+        }
+        toolchains.iter().for_each(|path| view.allow(path, Rule::Read));
+        readable.secrets.iter().for_each(|path| view.hide(path, Reason::Private));
+        view
+    }
+
+    /// Adds a grant, and the command's own folders. Fails if a denial cannot be placed.
+    pub fn grant(
+        &mut self,
+        root: &Path,
+        grant: &Grant,
+        found: &Found,
+        own: &[PathBuf],
+    ) -> Result<()> {
+        for (paths, rule) in [(grant.read_roots(), Rule::Read), (grant.write_roots(), Rule::Write)]
+        {
+            for path in paths {
+                // A command may have made a root inside the project a link that leads out of it.
+                let named = root.join(path);
+                if !named.starts_with(root)
+                    || named.canonicalize().is_ok_and(|to| to.starts_with(root))
+                {
+                    self.allow(&named, rule);
+                }
+            }
+        }
+        own.iter().for_each(|path| self.allow(path, Rule::Write));
+        let dot_git = root.join(".git");
+        if self.reads(&dot_git) {
+            self.common_git = git::common_folder(root, |path| self.writes(path));
+        }
+        if let Some(common) = self.common_git.clone() {
+            self.allow(&common, if self.writes(&dot_git) { Rule::Write } else { Rule::Read });
+            self.common_git.take_if(|_| !grant.protects(".git"));
+        }
+
+        let refuse = |why| Err(Error::new(code::NO_SANDBOX, why));
+        if found.incomplete && !grant.deny_read_patterns().is_empty() {
+            return refuse(format!(
+                "deny_read cannot be enforced in a root of more than {MAX_FOLDERS} folders. The \
+                 user can choose a smaller root"
+            ));
+        } else if found.denied.len() > MAX_DENIED {
+            return refuse(format!(
+                "deny_read covers {} separate paths, and the sandbox can hide {MAX_DENIED}. The \
+                 user can deny the folders that hold them instead",
+                found.denied.len()
+            ));
+        }
+        found.denied.iter().for_each(|path| self.hide(path, Reason::DenyRead));
+        grant.hidden().iter().for_each(|path| self.hide(&root.join(path), Reason::Own));
+        for path in crate::protected::expand(found, self).iter().take(MAX_FROZEN) {
+            self.protect(path);
+        }
+        Ok(())
+    }
+
+    fn allow(&mut self, named: &Path, rule: Rule) {
+        let Ok(real) = named.canonicalize() else { return };
+        if real != named && !named.components().any(|part| part.as_os_str() == "..") {
+            self.aliases.insert(named.to_owned(), real.clone());
+        }
+        if rule == Rule::Write && !self.writes(&real) {
+            self.rules.retain(|path, _| !path.starts_with(&real));
+        } else if self.reads(&real) {
+            return;
+        } else {
+            self.rules.retain(|path, old| !path.starts_with(&real) || *old == Rule::Write);
+        }
+        self.rules.insert(real, rule);
+    }
+
+    fn hide(&mut self, named: &Path, reason: Reason) {
+        // What lies in a folder that cannot be entered now is hidden with that folder.
+        let mut resolved = named.ancestors().map(Path::canonicalize);
+        let locked = |it: &std::io::Result<_>| {
+            it.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        };
+        let Some(Ok(real)) = resolved.find(|it| !locked(it)) else { return };
+        let was_read = self.reads(&real);
+        if reason != Reason::Private {
+            self.rules.retain(|path, _| !path.starts_with(&real));
+        }
+        if was_read {
+            self.pin_folders_above(&real);
+            self.rules.insert(real, Rule::Hidden(reason));
+        }
+    }
+
+    /// Moving a folder would take a hidden path out from under its pattern for the next command.
+    fn pin_folders_above(&mut self, path: &Path) {
+        for folder in path.ancestors().skip(1) {
+            if self.writes(folder) {
+                self.rules.entry(folder.to_owned()).or_insert(Rule::Pinned);
+            }
+        }
+    }
+
+    fn protect(&mut self, named: &Path) {
+        let Some(real) = named.canonicalize().ok().filter(|real| self.writes(real)) else { return };
+        if let Some(git) = real.parent().filter(|parent| parent.ends_with(".git"))
+            && self.writes(git)
+        {
+            self.rules.entry(git.to_owned()).or_insert(Rule::Pinned);
+        }
+        self.rules.retain(|path, rule| !path.starts_with(&real) || matches!(rule, Rule::Hidden(_)));
+        self.rules.insert(real, Rule::Protected);
+    }
+}

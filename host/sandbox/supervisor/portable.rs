@@ -1,0 +1,30 @@
+//! Without `/proc` and subreapers the tree is the process group, and it is not measured.
+
+use std::io;
+
+use crate::request::Request;
+use crate::sys;
+
+pub fn prepare() -> io::Result<()> {
+    sys::close_others_on_exec("/dev/fd")
+}
+
+pub fn tracks_orphans() -> bool {
+    false
+}
+
+pub fn confine(request: &Request) -> io::Result<()> {
+    if request.landlock || !request.seccomp.is_empty() {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    Ok(())
+}
+
+pub fn passed_limit(_: &Request) -> Option<u8> {
+    None
+}
+
+pub fn signal_tree(leader: i32, signal: i32) -> Vec<String> {
+    sys::kill(-leader, signal);
+    Vec::new()
+}
