@@ -1,1 +1,49 @@
-//! Reads toolbay.yaml.
+//! Reads `toolbay.yaml`: the user's, the project's and the one given with `--config`.
+//!
+//! A project's file is a stranger's until [`Flags::trusted`] is set. Until then it can only narrow
+//! what tools may do, and [`Config::notes`] says what was ignored.
+//!
+//! ```
+//! use toolbay_config::{Config, Flags};
+//!
+//! let project = tempfile::tempdir()?;
+//! std::fs::write(project.path().join("toolbay.yaml"), "sandbox: {network: true, deny_read: [.env]}")?;
+//! let config = Config::load_in(Flags::default(), project.path(), [])?;
+//!
+//! let grant = config.defaults()?.grant;
+//! assert!(grant.denies(".env", false) && !grant.network());
+//! assert!(config.notes()[0].contains("sandbox.network"));
+//!
+//! let bay = config.builder()?.build()?;
+//! assert_eq!(bay.tools().count(), 6);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod builder;
+mod check;
+mod error;
+mod expand;
+mod file;
+mod grant;
+mod layer;
+mod load;
+mod sections;
+#[cfg(test)]
+mod tests;
+mod tool;
+mod trust;
+mod yaml;
+
+pub use error::Error;
+pub use load::{Config, Flags};
+pub use sections::{Agent, Plugins, Server};
+pub use tool::ToolSetup;
+pub use yaml::read_yaml;
+
+/// The name of a config file, in the root and in the user's config folder.
+pub const FILE_NAME: &str = "toolbay.yaml";
+
+/// The JSON Schema of a config file, for editors. A tool's own settings are not in it.
+pub fn schema() -> serde_json::Value {
+    yaml::schema_of::<file::File>()
+}

@@ -82,6 +82,26 @@ impl Approval {
         Self { required: true, ..Self::default() }
     }
 
+    /// Settings at least as strict as both these and `other`, whose wording wins.
+    #[must_use]
+    pub fn and(&self, other: &Self) -> Self {
+        let denies = |it: &Self| it.required && it.on_timeout == OnTimeout::Deny;
+        let lenient = [self, other].into_iter().filter(|it| it.on_timeout == OnTimeout::Allow);
+        let lenient = lenient.map(|it| it.timeout_secs.unwrap_or(u64::MAX)).max();
+        let lenient = lenient.filter(|_| !denies(self) && !denies(other));
+        Self {
+            required: self.required || other.required,
+            severity: match (self.required, other.required) {
+                (false, true) => other.severity,
+                (true, false) => self.severity,
+                _ => self.severity.max(other.severity),
+            },
+            timeout_secs: lenient.or(other.timeout_secs).or(self.timeout_secs),
+            on_timeout: lenient.map_or(OnTimeout::Deny, |_| OnTimeout::Allow),
+            action: other.action.clone().or_else(|| self.action.clone()),
+        }
+    }
+
     /// How long to wait for an answer.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout_secs.map(Duration::from_secs)

@@ -46,6 +46,14 @@ impl CommandLists {
         self
     }
 
+    /// Forbids what `other` forbids too.
+    #[must_use]
+    pub fn merge(mut self, other: &Self) -> Self {
+        self.deny.extend_from_slice(&other.deny);
+        self.allow.extend_from_slice(&other.allow);
+        self
+    }
+
     /// The entries of the deny list.
     pub fn denied(&self) -> Vec<String> {
         self.deny.iter().map(Entry::text).collect()

@@ -1,6 +1,7 @@
 //! Matches absolute paths against the gitignore patterns of `Read` and `Edit` rules.
 //! Touches no file: links are for the caller to resolve.
 
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -15,12 +16,23 @@ enum Anchor {
     Root,
 }
 
+/// A part of the file system that a rule forbids.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fence {
+    /// What matches this `.gitignore` pattern under the root.
+    Pattern(String),
+    /// This absolute path outside the root, and all under it.
+    Outside(PathBuf),
+}
+
 /// A pattern and where it starts from. What matches a folder matches all that is in it.
 #[derive(Clone, Debug)]
 pub(crate) struct PathPattern {
     anchor: Anchor,
     /// A bare name, which forbids outside the root too.
     bare: bool,
+    /// Without its anchor.
+    text: String,
     allowing: GlobMatcher,
     /// Ignores case, as some file systems do.
     forbidding: GlobMatcher,
@@ -61,7 +73,7 @@ impl PathPattern {
                 .map_err(|error| error.kind().to_string())
         };
         let (allowing, forbidding) = (glob(bare, false)?, glob(bare || one_folder, true)?);
-        Ok(Self { anchor, bare, allowing, forbidding })
+        Ok(Self { anchor, bare, text: rest.to_owned(), allowing, forbidding })
     }
 
     fn relative<'a>(&self, path: &'a Path, root: &Path, origin: &Origin) -> Option<&'a Path> {
@@ -74,6 +86,37 @@ impl PathPattern {
         folders.iter().find_map(|folder| path.strip_prefix(folder).ok())
     }
 
+    /// The same as `catches`, but that outside the root a pattern stands for its literal part if
+    /// that is all of it but a final `/**`, and otherwise for nothing.
+    pub(crate) fn fences(&self, root: &Path, origin: &Origin) -> Vec<Fence> {
+        let glob = self.forbidding.glob().glob();
+        let folders = match self.anchor {
+            Anchor::FileSystem => vec![PathBuf::from("/")],
+            Anchor::Home => origin.home.clone(),
+            Anchor::Origin if !origin.anchor.is_empty() => origin.anchor.clone(),
+            Anchor::Origin | Anchor::Root => return vec![Fence::Pattern(format!("/{glob}"))],
+        };
+        let mut fences = Vec::new();
+        for folder in folders {
+            if let Ok(inside) = folder.strip_prefix(root) {
+                let inside = globset::escape(&inside.to_string_lossy());
+                fences.push(Fence::Pattern(format!("/{inside}/{glob}").replace("//", "/")));
+            } else if let Ok(way) = root.strip_prefix(&folder) {
+                let (way, glob): (Vec<_>, Vec<_>) =
+                    (way.iter().collect(), glob.split('/').collect());
+                below(&glob, &way, &mut fences);
+            }
+            let literal = self.text.strip_suffix("/**").unwrap_or(&self.text);
+            let path = folder.join(literal);
+            let apart = !path.starts_with(root) && !root.starts_with(&path);
+            if apart && !literal.contains(['*', '?', '[', '{', '\\']) {
+                fences.push(Fence::Outside(path.canonicalize().unwrap_or(path)));
+            }
+        }
+        fences.dedup();
+        fences
+    }
+
     pub(crate) fn allows(&self, path: &Path, root: &Path, origin: &Origin) -> bool {
         self.relative(path, root, origin).is_some_and(|path| within(&self.allowing, path))
     }
@@ -81,6 +124,35 @@ impl PathPattern {
     pub(crate) fn catches(&self, path: &Path, root: &Path, origin: &Origin) -> bool {
         let relative = self.relative(path, root, origin).or(self.bare.then_some(path));
         relative.is_some_and(|path| within(&self.forbidding, path))
+    }
+}
+
+/// Adds what is left of a glob's segments once they have matched the folders on `way`.
+fn below(glob: &[&str], way: &[&OsStr], fences: &mut Vec<Fence>) {
+    let matches = |segment: &str, name: &OsStr| {
+        let glob = GlobBuilder::new(segment).case_insensitive(true).build();
+        glob.is_ok_and(|glob| glob.compile_matcher().is_match(name))
+    };
+    match (glob, way) {
+        ([], _) => fences.push(Fence::Pattern("*".to_owned())),
+        (_, []) => fences.push(Fence::Pattern(format!("/{}", glob.join("/")))),
+        (["**", rest @ ..], _) => {
+            below(glob, &[], fences);
+            // Only as far as the next `**`, which then stands for the rest of the way.
+            let fixed = rest.iter().take_while(|segment| **segment != "**").count();
+            let fits =
+                |at: &usize| rest[..fixed].iter().zip(&way[*at..]).all(|(s, n)| matches(s, n));
+            for at in (0..way.len()).filter(fits) {
+                below(rest, &way[at..], fences);
+                if at + fixed <= way.len() {
+                    break;
+                }
+            }
+        }
+        ([segment, rest @ ..], [name, way @ ..]) if matches(segment, name) => {
+            below(rest, way, fences)
+        }
+        _ => {}
     }
 }
 

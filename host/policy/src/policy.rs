@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::lists::CommandLists;
-use crate::path;
+use crate::path::{self, Fence};
 use crate::permissions::{Mode, Permissions};
 use crate::rule::{Operation, Rule, Tool};
 use crate::text::visible_line;
@@ -115,10 +115,28 @@ impl<'a> Policy<'a> {
         })
     }
 
-    /// Whether any rule could deny or ask about a read, so that reads need judging at all.
-    pub fn restricts_reads(&self) -> bool {
+    /// The deny and ask rules on reading, for testing many paths with [`Rule::catches_path`].
+    pub fn read_rules(&self) -> Vec<Rule> {
         let rules = self.permissions.deny.iter().chain(&self.permissions.ask);
-        rules.into_iter().any(|rule| self.applies(rule, Operation::Read) && rule.has_path())
+        rules
+            .filter(|rule| self.applies(rule, Operation::Read) && rule.has_path())
+            .cloned()
+            .collect()
+    }
+
+    /// What deny rules keep from being read, in a form that a sandbox can enforce.
+    pub fn unreadable(&self) -> Vec<Fence> {
+        self.fences("Read")
+    }
+
+    /// What deny rules keep from being changed, besides what cannot be read.
+    pub fn unwritable(&self) -> Vec<Fence> {
+        self.fences("Edit")
+    }
+
+    fn fences(&self, tool: &str) -> Vec<Fence> {
+        let rules = self.permissions.deny.iter().filter(|rule| rule.tool() == tool);
+        rules.flat_map(|rule| rule.fences(self.root)).collect()
     }
 
     /// Judges reading a file or listing a folder.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::command::CommandPattern;
-use crate::path::{self, PathPattern};
+use crate::path::{self, Fence, PathPattern};
 use crate::shell::Script;
 use crate::text::visible_line;
 use crate::wildcard::{Match, Wildcard};
@@ -257,7 +257,13 @@ impl Rule {
         self.path(|_| true)
     }
 
-    pub(crate) fn catches_path(&self, path: &Path, root: &Path) -> bool {
+    pub(crate) fn fences(&self, root: &Path) -> Vec<Fence> {
+        let pattern = self.spec.as_ref().and_then(|spec| spec.path.as_ref());
+        pattern.map(|pattern| pattern.fences(root, &self.origin)).unwrap_or_default()
+    }
+
+    /// Whether, as a deny or ask rule, its pattern covers an absolute path.
+    pub fn catches_path(&self, path: &Path, root: &Path) -> bool {
         self.path(|pattern| pattern.catches(path, root, &self.origin))
     }
 

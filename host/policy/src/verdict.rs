@@ -38,7 +38,7 @@ impl Verdict {
     }
 
     /// Asks for want of an allow rule such as `rule`.
-    pub(crate) fn unless(reason: String, rule: String) -> Self {
+    pub fn unless(reason: String, rule: String) -> Self {
         let usable = crate::Rule::parse(&rule).is_ok();
         Self { suggestions: vec![rule], insists: !usable, ..Self::ask(reason) }
     }

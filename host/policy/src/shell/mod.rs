@@ -108,6 +108,11 @@ impl Script {
         self
     }
 
+    /// The rule that allows this very command and no other.
+    pub fn exact_rule(&self) -> String {
+        crate::command::exact_rule(&self.source)
+    }
+
     /// Walks on a thread of its own, where neither a panic nor deep recursion hurts the host.
     fn isolated(source: String, work: impl FnOnce(&mut walk::Walk) + Send + 'static) -> Self {
         let unknown = |why: &str| Self { unknown: Some(why.to_owned()), ..Self::default() };

@@ -172,3 +172,25 @@ fn the_action_template_words_a_question_and_treats_arguments_as_text() {
     assert_eq!(endless.unwrap().render("a", &json!({})), None);
     assert!(approval("{{ a").unwrap_err().to_string().contains("not valid"));
 }
+
+#[test]
+fn deny_rules_become_fences_for_a_sandbox() {
+    for (pattern, wanted) in [
+        (".env", "/**/.env"),
+        ("./a/*.pem", "/a/*.pem"),
+        ("~/app/a/**", "/a/**"),
+        ("//home/*/app/a", "/a"),
+        ("//**/me/*/a", "/**/me/*/a /a"),
+        ("~/app", "*"),
+        ("~/.aws/**", "outside:/home/me/.aws"),
+        ("~/other/*.pem", ""),
+    ] {
+        let rules = permissions(&[&format!("deny Read({pattern})"), "ask Read(b)", "deny Edit(c)"]);
+        let fences =
+            policy(&rules, "run_command").unreadable().into_iter().map(|fence| match fence {
+                Fence::Pattern(pattern) => pattern,
+                Fence::Outside(path) => format!("outside:{}", path.display()),
+            });
+        assert_eq!(fences.collect::<Vec<_>>().join(" "), wanted, "{pattern}");
+    }
+}

@@ -1,0 +1,85 @@
+//! The flags that every verb shares, and the way from them and the config files to a runtime.
+//! What the files mean is `toolbay-config`'s business; who is asked for approval is the verb's.
+
+use std::path::PathBuf;
+
+use toolbay_config::Config;
+use toolbay_runtime::{Builder, Toolbay};
+
+use crate::{Exit, ui};
+
+/// The flags that set up a runtime.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Flags {
+    /// The folder that tools work in [default: the config's root, TOOLBAY_ROOT, or here]
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// A config file to apply over the user's and the project's; it is trusted
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Let the project's own config widen grants, not only narrow them
+    #[arg(long)]
+    pub trusted: bool,
+    /// Let no tool or command change the project
+    #[arg(long)]
+    pub read_only: bool,
+    /// Let commands reach the network
+    #[arg(long)]
+    pub network: bool,
+    /// Run commands without the kernel sandbox
+    #[arg(long)]
+    pub no_sandbox: bool,
+    /// Approve whatever would ask, except changes to protected files
+    #[arg(long)]
+    pub yes: bool,
+    /// The fuel of one call, roughly in instructions
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub fuel: Option<u64>,
+    /// The time of one call, without its commands and questions
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub timeout_ms: Option<u64>,
+    /// Record every call in this file
+    #[arg(long, value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+    /// Run the built-in tools as native code
+    #[cfg(feature = "linked")]
+    #[arg(long, hide = true)]
+    pub linked: bool,
+}
+
+impl Flags {
+    /// Reads the config files, and tells the user what was ignored in them.
+    pub fn config(&self) -> Result<Config, Exit> {
+        let mut flags = toolbay_config::Flags::default();
+        flags.root = self.root.clone();
+        flags.config = self.config.clone();
+        flags.trusted = self.trusted;
+        flags.read_only = self.read_only;
+        flags.network = self.network;
+        flags.no_sandbox = self.no_sandbox;
+        flags.fuel = self.fuel;
+        flags.timeout_ms = self.timeout_ms;
+        flags.audit_log = self.audit_log.clone();
+        let config = Config::load(flags).map_err(Exit::usage)?;
+        config.notes().iter().for_each(|note| ui::warn(note));
+        Ok(config)
+    }
+}
+
+/// A runtime that is ready to be built, and what it was made from.
+pub struct Setup {
+    pub builder: Builder,
+    pub config: Config,
+    /// What each tool came to, the disabled ones too.
+    pub tools: Vec<toolbay_config::ToolSetup>,
+}
+
+/// Sets up a runtime as the flags and the config files say.
+pub fn load(flags: &Flags) -> Result<Setup, Exit> {
+    let config = flags.config()?;
+    let builder = Toolbay::builder().assume_yes(flags.yes);
+    #[cfg(feature = "linked")]
+    let builder = builder.linked(flags.linked);
+    let (builder, tools) = config.apply(builder, [], &[]).map_err(Exit::usage)?;
+    Ok(Setup { builder, config, tools })
+}

@@ -1,0 +1,95 @@
+//! Turns a config into a runtime's builder. Who is asked, and what is logged, is the caller's to add.
+
+use serde_json::{Value, json};
+use toolbay_runtime::{Builder, Capability, Component, ToolConfig, Toolbay};
+
+use crate::expand::real;
+use crate::{Config, Error, ToolSetup};
+
+impl Config {
+    /// A builder with the root, the grants, the rules and the built-in tools as configured.
+    pub fn builder(&self) -> Result<Builder, Error> {
+        Ok(self.apply(Toolbay::builder(), [], &[])?.0)
+    }
+
+    /// Sets up `builder` as configured, and returns what each tool came to, the disabled ones too.
+    ///
+    /// Each of `plugins`, with the ports that it was granted, is a further kind of tool. A tool of an
+    /// `unavailable` kind, such as a plugin that failed to load, is left out and is no error.
+    pub fn apply(
+        &self,
+        builder: Builder,
+        plugins: impl IntoIterator<Item = (Component, Vec<Capability>)>,
+        unavailable: &[&str],
+    ) -> Result<(Builder, Vec<ToolSetup>), Error> {
+        let builtin = |name| match Component::builtin(name) {
+            Ok(component) => Ok((component, Capability::ALL.to_vec())),
+            Err(error) => Err(Error::new(name, None, error.to_string())),
+        };
+        let mut kinds = Component::builtin_names().map(builtin).collect::<Result<Vec<_>, _>>()?;
+        kinds.extend(plugins);
+        let schema = |component: &Component| json!(component.description().settings_schema);
+        let schemas: Vec<(&str, Value)> = kinds
+            .iter()
+            .map(|(component, _)| (&*component.description().name, schema(component)))
+            .collect();
+        let tools =
+            self.tools(schemas.iter().map(|(kind, schema)| (*kind, schema)), unavailable)?;
+
+        let defaults = self.defaults()?;
+        let mut builder = builder
+            .root(self.root())
+            .grant(defaults.grant)
+            .sandbox(defaults.sandbox)
+            .limits(defaults.limits)
+            .permissions(self.permissions().clone())
+            .retain_tools(|name| tools.iter().any(|tool| tool.name == name && tool.enabled));
+        // With the home folder as the root, a tool could otherwise rewrite what is trusted.
+        if let Some(folder) =
+            self.user_folder().filter(|folder| !real(self.root()).starts_with(real(folder)))
+        {
+            builder = builder.hide(folder);
+        }
+        for tool in tools.iter().filter(|tool| tool.enabled) {
+            for (component, ports) in
+                kinds.iter().filter(|(it, _)| it.description().name == tool.kind).take(1)
+            {
+                builder = builder.tool(configured(
+                    ToolConfig::new(component.clone()).allow(ports.clone()),
+                    tool.clone(),
+                ));
+            }
+        }
+        Ok((builder, tools))
+    }
+}
+
+fn configured(mut config: ToolConfig, tool: ToolSetup) -> ToolConfig {
+    let ToolSetup {
+        name,
+        kind: _,
+        enabled: _,
+        root,
+        root_var,
+        grant,
+        sandbox,
+        limits,
+        commands,
+        approval,
+        settings,
+    } = tool;
+    if let Some(root) = root {
+        config = config.root(root);
+    }
+    if let Some(variable) = root_var {
+        config = config.root_var(variable);
+    }
+    config = config
+        .name(name)
+        .grant(grant)
+        .sandbox(sandbox)
+        .limits(limits)
+        .commands(commands)
+        .approval(approval);
+    settings.into_iter().fold(config, |config, (name, value)| config.setting(&name, value))
+}

@@ -1,0 +1,133 @@
+//! One config file, read and checked on its own. How files combine is in `load` and `tool`.
+
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use toolbay_policy::{Origin, Permissions, Rule};
+
+use crate::Error;
+use crate::expand::{Environment, normal};
+use crate::file::{File, Sandbox};
+use crate::yaml::{MAX_BYTES, Source};
+
+/// Each is matched against every command and path.
+const MAX_RULES: usize = 5000;
+/// Each is offered to the model.
+const MAX_TOOLS: usize = 500;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layer {
+    pub path: PathBuf,
+    pub source: Source,
+    pub file: File,
+    /// The file as JSON, for the sections that merge key by key.
+    pub value: Value,
+    pub trusted: bool,
+}
+
+impl Layer {
+    /// Reads the file at the absolute `path`; `None` if there is none.
+    pub(crate) fn read(path: &Path, trusted: bool) -> Result<Option<Self>, Error> {
+        let label = path.to_string_lossy();
+        let fail = |message: String| Error::new(&label, None, message);
+        match path.symlink_metadata() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(None);
+            }
+            // A link could lead to a secret, of which an error would then quote a part.
+            Ok(found) if !trusted && !found.is_file() => {
+                return Err(fail("it is not a plain file; make it one, or pass --trusted".into()));
+            }
+            _ => {}
+        }
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| fail(format!("it cannot be read: {error}")))?;
+
+        let (source, mut value) = Source::parse(&bytes, &label)?;
+        if let Some(version) = value["version"].as_u64().filter(|version| *version > 1) {
+            let message = format!(
+                "it has version {version}, and this Toolbay reads version 1; upgrade Toolbay"
+            );
+            return Err(source.error("version", message));
+        }
+        let file: File = source.typed(&mut value)?;
+        if file.tools.len() > MAX_TOOLS {
+            return Err(source.error("tools", "tools has more than 500 entries"));
+        }
+        let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let illegal = |name: &&String| !(1..=64).contains(&name.len()) || !name.chars().all(legal);
+        if let Some(name) = file.tools.keys().find(illegal) {
+            let message =
+                format!("`{name}` cannot name a tool; use 1 to 64 letters, digits, `_` and `-`");
+            return Err(source.error(&format!("tools.{name}"), message));
+        }
+        if let Some(Err(message)) =
+            file.diagnostics.as_ref().filter(|_| trusted).map(|d| d.validate())
+        {
+            return Err(source.error(message.split(' ').next().unwrap_or_default(), &message));
+        }
+        Ok(Some(Self { path: path.to_owned(), source, file, value, trusted }))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub(crate) fn expand(&self, env: &Environment, key: &str, text: &str) -> Result<String, Error> {
+        env.expand(text).map_err(|problem| self.source.error(key, format!("{key} {problem}")))
+    }
+
+    /// The path at `key`, which is relative to this file.
+    pub(crate) fn path_at(
+        &self,
+        env: &Environment,
+        key: &str,
+        text: &str,
+    ) -> Result<PathBuf, Error> {
+        Ok(normal(&self.folder().join(self.expand(env, key, text)?)))
+    }
+
+    /// The sandbox at the top or of one tool, with its key.
+    pub(crate) fn sandbox(&self, tool: Option<&str>) -> Option<(&Sandbox, String)> {
+        match tool {
+            None => Some((&self.file.sandbox, "sandbox".to_owned())),
+            Some(name) => {
+                Some((&self.file.tools.get(name)?.sandbox, format!("tools.{name}.sandbox")))
+            }
+        }
+    }
+
+    pub(crate) fn permissions(&self, env: &Environment) -> Result<Permissions, Error> {
+        let name = if self.trusted { &self.source.label } else { crate::FILE_NAME };
+        let mut origin = Origin::new(name).anchor(self.folder());
+        if let Some(home) = env.get("HOME") {
+            origin = origin.home(home);
+        }
+        let rules = |list: &str, texts: &[String]| -> Result<Vec<Rule>, Error> {
+            let key = format!("permissions.{list}");
+            if texts.len() > MAX_RULES {
+                return Err(self.source.error(&key, format!("{key} has more than 5,000 rules")));
+            }
+            let rule = |(index, text): (usize, &String)| match Rule::parse(text) {
+                Ok(rule) => Ok(rule.origin(&origin)),
+                Err(error) => Err(self.source.error(&format!("{key}[{index}]"), error.to_string())),
+            };
+            texts.iter().enumerate().map(rule).collect()
+        };
+        let given = &self.file.permissions;
+        let mut all = match given.mode {
+            Some(mode) if self.trusted => Permissions::new().mode(mode),
+            Some(mode) => Permissions::new().at_least(mode),
+            None => Permissions::new(),
+        };
+        all = rules("deny", &given.deny)?.into_iter().fold(all, Permissions::deny);
+        all = rules("ask", &given.ask)?.into_iter().fold(all, Permissions::ask);
+        let allow = rules("allow", &given.allow)?.into_iter().filter(|_| self.trusted);
+        Ok(allow.fold(all, Permissions::allow))
+    }
+}

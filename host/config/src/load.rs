@@ -1,0 +1,263 @@
+//! Finds the config files and the root, and lays the files over one another.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use toolbay_policy::{Permissions, visible_line};
+
+use crate::expand::{Environment, normal, real};
+use crate::layer::Layer;
+use crate::sections::{Agent, PATHS, Plugins, Server};
+use crate::{Error, FILE_NAME, trust};
+
+/// What the command line says. It wins over every file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Flags {
+    /// `--root`.
+    pub root: Option<PathBuf>,
+    /// `--config`: a file that is trusted, and must exist.
+    pub config: Option<PathBuf>,
+    /// `--trusted`: the project's own config may widen too.
+    pub trusted: bool,
+    /// `--read-only`.
+    pub read_only: bool,
+    /// `--network`.
+    pub network: bool,
+    /// `--no-sandbox`.
+    pub no_sandbox: bool,
+    /// `--fuel`.
+    pub fuel: Option<u64>,
+    /// `--timeout-ms`.
+    pub timeout_ms: Option<u64>,
+    /// `--audit-log`.
+    pub audit_log: Option<PathBuf>,
+}
+
+/// The user's config, the project's and `--config`, combined with the flags.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) flags: Flags,
+    pub(crate) env: Environment,
+    /// From the weakest to the strongest; the one that is not trusted comes last.
+    pub(crate) layers: Vec<Layer>,
+    root: PathBuf,
+    user_folder: Option<PathBuf>,
+    permissions: Permissions,
+    notes: Vec<String>,
+    audit_log: Option<PathBuf>,
+    diagnostics: toolbay_diagnostics::Settings,
+    plugins: Plugins,
+    server: Server,
+    agent: Agent,
+}
+
+impl Config {
+    /// Reads the config as this process's environment and working directory have it.
+    pub fn load(flags: Flags) -> Result<Self, Error> {
+        let folder = std::env::current_dir()
+            .map_err(|error| Error::new("the working directory", None, error.to_string()))?;
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self::load_in(flags, &folder, std::env::vars_os().filter_map(text))
+    }
+
+    /// Reads the config as if in the absolute `folder`, with only these environment variables.
+    pub fn load_in(
+        flags: Flags,
+        folder: &Path,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, Error> {
+        let env = Environment(variables.into_iter().collect());
+        let absolute = |path: &Path| normal(&folder.join(path));
+        let variable = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let user_folder =
+            variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")));
+        let user_folder = user_folder.map(|folder| folder.join("toolbay"));
+
+        let mut layers = Vec::new();
+        let given = flags.config.as_deref().map(absolute);
+        let user = user_folder.as_ref().map(|folder| folder.join(FILE_NAME));
+        if let Some(path) = user.filter(|user| given.as_deref().map(real) != Some(real(user))) {
+            layers.extend(Layer::read(&path, true)?);
+        }
+        let project_place = layers.len();
+        if let Some(path) = &given {
+            let missing = || {
+                Error::new(&path.to_string_lossy(), None, "there is no such file; check --config")
+            };
+            layers.push(Layer::read(path, true)?.ok_or_else(missing)?);
+        }
+
+        let mut root = choose_root(&flags, &layers, &env, folder)?;
+        let mut notes = Vec::new();
+        let path = root.join(FILE_NAME);
+        // A link in the project must not pass for a trusted file, so only the folder is resolved.
+        let is_known = |layer: &Layer| {
+            layer.path.file_name() == path.file_name() && real(layer.folder()) == real(&root)
+        };
+        let project =
+            if layers.iter().any(is_known) { None } else { Layer::read(&path, flags.trusted)? };
+        match project {
+            Some(project) if flags.trusted => {
+                layers.insert(project_place, project);
+                root = choose_root(&flags, &layers, &env, folder)?;
+            }
+            Some(mut project) => {
+                let ignored = trust::restrict(&mut project).join(", ");
+                if !ignored.is_empty() {
+                    notes.push(format!(
+                        "{} is not trusted, so it can only narrow what tools may do. Ignored: {}. Pass --trusted to apply all of it.",
+                        visible_line(&project.source.label, 500),
+                        visible_line(&ignored, 1000),
+                    ));
+                }
+                layers.push(project);
+            }
+            None => {}
+        }
+
+        let (mut permissions, mut merged) = (Permissions::new(), Value::Object(Map::new()));
+        for layer in &layers {
+            permissions = permissions.merge(layer.permissions(&env)?);
+            if layer.trusted {
+                merge(&mut merged, with_absolute_paths(layer, &env)?);
+            }
+        }
+        let mut diagnostics: toolbay_diagnostics::Settings = section(&merged, "diagnostics")?;
+        diagnostics.enabled &= layers.iter().all(|l| l.trusted || l.file.diagnostics.is_none());
+        Ok(Self {
+            audit_log: flags.audit_log.as_deref().map(absolute).or(section(&merged, "audit_log")?),
+            plugins: section(&merged, "plugins")?,
+            server: section(&merged, "server")?,
+            agent: section(&merged, "agent")?,
+            diagnostics,
+            flags,
+            env,
+            layers,
+            root,
+            user_folder,
+            permissions,
+            notes,
+        })
+    }
+
+    /// The root of every tool that has none of its own; an absolute path.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The flags that it was loaded with.
+    pub fn flags(&self) -> &Flags {
+        &self.flags
+    }
+
+    /// The folder of the user's config, whether or not it exists; `None` if there is no home.
+    pub fn user_folder(&self) -> Option<&Path> {
+        self.user_folder.as_deref()
+    }
+
+    /// The files that were read, each with whether it is trusted.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.layers.iter().map(|layer| (layer.path.as_path(), layer.trusted))
+    }
+
+    /// Sentences that the user should see: what was ignored for want of trust.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The rules and the mode of all files.
+    pub fn permissions(&self) -> &Permissions {
+        &self.permissions
+    }
+
+    /// The file that records every call; an absolute path.
+    pub fn audit_log(&self) -> Option<&Path> {
+        self.audit_log.as_deref()
+    }
+
+    /// The `diagnostics` key.
+    pub fn diagnostics(&self) -> &toolbay_diagnostics::Settings {
+        &self.diagnostics
+    }
+
+    /// The `plugins` key.
+    pub fn plugins(&self) -> &Plugins {
+        &self.plugins
+    }
+
+    /// The `server` key.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// The `agent` key.
+    pub fn agent(&self) -> &Agent {
+        &self.agent
+    }
+}
+
+pub(crate) fn not_a_folder(path: &Path) -> Option<String> {
+    (!path.is_dir()).then(|| format!("{} is not a folder; name one that exists", path.display()))
+}
+
+fn choose_root(
+    flags: &Flags,
+    layers: &[Layer],
+    env: &Environment,
+    here: &Path,
+) -> Result<PathBuf, Error> {
+    let checked = |source: &str, path: &Path| {
+        let path = normal(&here.join(path));
+        not_a_folder(&path).map_or(Ok(path), |problem| Err(Error::new(source, None, problem)))
+    };
+    if let Some(root) = &flags.root {
+        return checked("--root", root);
+    }
+    if let Some((layer, text)) = layers.iter().rev().find_map(|l| Some((l, l.file.root.as_ref()?)))
+    {
+        let root = layer.path_at(env, "root", text)?;
+        return not_a_folder(&root)
+            .map_or(Ok(root), |p| Err(layer.source.error("root", format!("root {p}"))));
+    }
+    let variable = ["TOOLBAY_ROOT", "AGENT_OS_CODE_ROOT"]
+        .into_iter()
+        .find_map(|name| Some((name, env.get(name)?)));
+    variable.map_or_else(|| Ok(here.to_owned()), |(name, root)| checked(name, root.as_ref()))
+}
+
+fn with_absolute_paths(layer: &Layer, env: &Environment) -> Result<Value, Error> {
+    let mut whole = layer.value.clone();
+    for key in PATHS {
+        let paths = match whole.pointer_mut(&format!("/{}", key.replace('.', "/"))) {
+            Some(Value::Array(paths)) => paths.as_mut_slice(),
+            Some(path) => std::slice::from_mut(path),
+            None => continue,
+        };
+        for path in paths {
+            let absolute = layer.path_at(env, key, path.as_str().unwrap_or_default())?;
+            *path = absolute.to_string_lossy().into();
+        }
+    }
+    Ok(whole)
+}
+
+/// Maps merge by key; anything else is replaced.
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}
+
+fn section<T: DeserializeOwned + Default>(merged: &Value, key: &str) -> Result<T, Error> {
+    let fail = |error: serde_json::Error| Error::new(FILE_NAME, None, format!("{key}: {error}"));
+    merged.get(key).map_or_else(|| Ok(T::default()), |value| T::deserialize(value).map_err(fail))
+}

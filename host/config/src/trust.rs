@@ -1,0 +1,144 @@
+//! Takes out of a project's config all that could widen a grant, run a program or read the
+//! environment. What is left is combined so that it can only narrow; see `grant` and `tool`.
+//!
+//! Each struct is taken apart in full, so a new key does not compile until it is decided here.
+
+use std::mem::take;
+
+use serde_json::Value;
+use toolbay_policy::{Mode, OnTimeout};
+
+use crate::expand::has_variable;
+use crate::file::{Approval, File, Permissions, Sandbox, Tool};
+use crate::layer::Layer;
+
+/// Removes what needs trust, and returns the keys concerned.
+pub(crate) fn restrict(layer: &mut Layer) -> Vec<String> {
+    let mut ignored = Ignored(Vec::new());
+    let File {
+        version: _,
+        root,
+        sandbox,
+        limits: _,
+        permissions: Permissions { mode, allow, ask: _, deny: _ },
+        tools,
+        diagnostics,
+        // These are read from `layer.value`, and only if the layer is trusted.
+        audit_log: _,
+        plugins: _,
+        server: _,
+        agent: _,
+    } = &mut layer.file;
+    ignored.when(root.take().is_some_and(|root| root != "."), "root");
+    ignored.sandbox(sandbox, "sandbox");
+    ignored
+        .when(mode.take_if(|mode| *mode == Mode::BypassPermissions).is_some(), "permissions.mode");
+    ignored.when(!take(allow).is_empty(), "permissions.allow");
+    // Under another name, a tool would escape the rules that the user and the client have for it.
+    tools.retain(|name, tool| {
+        let renamed = tool.kind.take().is_some_and(|kind| kind != *name);
+        ignored.when(renamed, &format!("tools.{name}"));
+        if !renamed {
+            ignored.tool(tool, &format!("tools.{name}"));
+        }
+        !renamed
+    });
+    for section in ["audit_log", "plugins", "server", "agent", "diagnostics"] {
+        let set = match &layer.value[section] {
+            Value::Object(keys) => {
+                keys.keys().any(|key| (section, &**key) != ("diagnostics", "enabled"))
+            }
+            other => !other.is_null(),
+        };
+        ignored.when(set, section);
+    }
+    diagnostics.take_if(|diagnostics| diagnostics.enabled);
+    ignored.0
+}
+
+struct Ignored(Vec<String>);
+
+impl Ignored {
+    fn when(&mut self, ignored: bool, key: &str) {
+        if ignored {
+            self.0.push(key.to_owned());
+        }
+    }
+
+    fn sandbox(&mut self, sandbox: &mut Sandbox, at: &str) {
+        let Sandbox {
+            read_roots,
+            write_roots,
+            deny_read,
+            protected,
+            network,
+            enabled,
+            backend,
+            env,
+        } = sandbox;
+        let lists = [
+            ("read_roots", read_roots.as_mut()),
+            ("write_roots", write_roots.as_mut()),
+            ("deny_read", Some(deny_read)),
+            ("protected", Some(protected)),
+        ];
+        for (key, list) in lists {
+            let outside = |entry: &str| {
+                let leaves = entry.starts_with('/') || entry.split('/').any(|name| name == "..");
+                entry.starts_with("//") || (key.ends_with("roots") && leaves)
+            };
+            let widens = |entry: &mut String| {
+                entry.starts_with('!') || has_variable(entry) || outside(entry)
+            };
+            for entry in
+                list.into_iter().flat_map(|list| list.extract_if(.., widens).collect::<Vec<_>>())
+            {
+                self.0.push(format!("`{entry}` in {at}.{key}"));
+            }
+        }
+        self.when(network.take_if(|on| *on).is_some(), &format!("{at}.network"));
+        self.when(enabled.take() == Some(false), &format!("{at}.enabled"));
+        self.when(
+            backend.take().is_some_and(|it| it != Default::default()),
+            &format!("{at}.backend"),
+        );
+        self.when(!take(env).is_empty(), &format!("{at}.env"));
+    }
+
+    fn tool(&mut self, tool: &mut Tool, at: &str) {
+        let Tool {
+            kind: _,
+            enabled,
+            root,
+            root_var,
+            sandbox,
+            limits: _,
+            deny: _,
+            allow: _,
+            approval: Approval { required, severity: _, timeout_secs: _, on_timeout, action },
+            settings,
+        } = tool;
+        enabled.take_if(|on| *on);
+        required.take_if(|on| !*on);
+        self.when(root.take().is_some(), &format!("{at}.root"));
+        self.when(root_var.take().is_some(), &format!("{at}.root_var"));
+        self.sandbox(sandbox, &format!("{at}.sandbox"));
+        let lenient = on_timeout.take_if(|silence| *silence != OnTimeout::Deny);
+        self.when(lenient.is_some(), &format!("{at}.approval.on_timeout"));
+        // It could word a question that misleads.
+        self.when(action.take().is_some(), &format!("{at}.approval.action"));
+        // The rest of the settings are sorted out in `tool`, once they have been checked.
+        for (name, value) in settings {
+            self.when(!setting_narrows(name, value), &format!("{at}.{name}"));
+        }
+    }
+}
+
+/// Whether a tool's setting is known to give it no further reach. What others mean is up to the tool.
+pub(crate) fn setting_narrows(name: &str, value: &Value) -> bool {
+    match name {
+        "create_only" | "strict_paths" => *value == true,
+        "mixed_line_endings" => true,
+        _ => false,
+    }
+}

@@ -1,0 +1,338 @@
+//! One call's gate: puts the call and each read, commit and command before the policy.
+//! The grant has had its say already; this can only refuse more.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+use toolbay_policy::{
+    self as policy, CommandLists, Decision, Effect, Fence, Mode, Permissions, Policy, Rule, Script,
+    Verdict, visible, visible_line,
+};
+use toolbay_ports::{Access, Clock, Gate, Grant, Planned, Result, code};
+use toolbay_wit::fs::Change;
+use toolbay_wit::process::{Command, Invocation};
+use toolbay_wit::tool::{Capability, Failure};
+
+use super::ask::{Asker, Details, Request, permit};
+use super::{ForRuntime, card, policy_tool};
+use crate::observe::Witnesses;
+use crate::{Call, Tool, lock};
+
+/// These act once, so a question about the call waits until the command or diff can be shown.
+const ASK_LATE: [&str; 3] = ["write_file", "edit_file", "run_command"];
+/// The most of a call's arguments that a question shows.
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+
+pub(crate) struct Guard {
+    permissions: Permissions,
+    tool: policy::Tool,
+    lists: CommandLists,
+    /// The tool's root, which the rules were written for.
+    base: PathBuf,
+    /// This call's root, which may lie deeper.
+    root: PathBuf,
+    /// The grant, if the tool runs commands.
+    command_grant: Option<Grant>,
+    /// What the rules say of the call as a whole.
+    call: Verdict,
+    /// Kept only if a question may need them.
+    arguments: Value,
+    ask_late: bool,
+    dry_run: bool,
+    read_rules: Vec<Rule>,
+    /// The files and folders whose reading was approved.
+    readable: Mutex<Vec<PathBuf>>,
+    asker: Asker,
+}
+
+impl Guard {
+    pub fn new(
+        runtime: &ForRuntime,
+        tool: &Tool,
+        call: &Call,
+        access: &Access,
+        clock: &Clock,
+        witnesses: &Witnesses,
+    ) -> Self {
+        let (own, base) = (&call.guard, PathBuf::from(tool.access.real_root_name()));
+        let permissions = match &own.permissions {
+            Some(caller) => runtime.permissions.narrowed(caller),
+            None => runtime.permissions.clone(),
+        };
+        let policy = Policy::new(&permissions, policy_tool(tool), &base);
+        let (verdict, read_rules) =
+            (policy.call(Effect::Confined, &call.arguments, None), policy.read_rules());
+        let settings = &tool.guard.approval;
+        let settings =
+            own.approval.as_ref().map_or_else(|| settings.clone(), |own| settings.and(own));
+        let needs_arguments =
+            settings.required || settings.action.is_some() || verdict.decision() == Decision::Ask;
+        let shared = own.approver.is_none().then(|| runtime.allowances.clone());
+        Self {
+            asker: Asker {
+                tool: tool.name().to_owned(),
+                settings,
+                approver: own.approver.clone().or_else(|| runtime.approver.clone()),
+                allowances: own.allowances.clone().or(shared),
+                assume_yes: runtime.assume_yes,
+                never_ask: permissions.binds(Mode::DontAsk),
+                clock: clock.clone(),
+                witnesses: witnesses.clone(),
+                answers: Mutex::default(),
+            },
+            permissions,
+            tool: policy_tool(tool),
+            lists: tool.guard.commands.clone().merge(&own.commands),
+            base,
+            root: access.real_root_name().into(),
+            command_grant: tool
+                .capabilities
+                .contains(&Capability::Process)
+                .then(|| access.grant().clone()),
+            call: verdict,
+            arguments: if needs_arguments { call.arguments.clone() } else { json!({}) },
+            ask_late: tool.component.is_builtin() && ASK_LATE.contains(&tool.kind()),
+            dry_run: call.dry_run,
+            read_rules,
+            readable: Mutex::default(),
+        }
+    }
+
+    fn policy<'a>(&'a self, permissions: &'a Permissions) -> Policy<'a> {
+        Policy::new(permissions, self.tool.clone(), &self.base)
+    }
+
+    /// Judges the call itself, before the tool runs.
+    pub fn admit(&self) -> Result<(), Failure> {
+        let tool = &self.asker.tool;
+        let request = || Request {
+            verdict: self.call.clone(),
+            required: self.asker.settings.required.then(|| vec![tool.clone()]),
+            action: format!("Call {tool}?"),
+            input: Some(self.arguments.clone()),
+            ..Request::default()
+        };
+        let details = || match format!("{tool} {:#}", self.arguments) {
+            text if text.len() <= MAX_ARGUMENT_BYTES => Ok((Some(visible(&text)), None)),
+            _ => Err(toolbay_ports::Error::new(
+                code::DENIED,
+                "it needs approval, and its arguments are over the 1 MiB that can be shown",
+            )),
+        };
+        let outcome =
+            if self.ask_late { permit(&self.call) } else { self.asker.settle(request(), details) };
+        outcome.map_err(|error| {
+            Failure::new(&error.code, format!("{tool} was not run: {}.", error.message))
+        })
+    }
+
+    /// The grant with what the rules forbid taken out, so that the sandbox keeps it from programs
+    /// that no rule sees into. `None` if there is nothing to take out.
+    pub fn command_grant(&self) -> Result<Option<Grant>, Failure> {
+        let Some(mut grant) = self.command_grant.clone() else { return Ok(None) };
+        let policy = self.policy(&self.permissions);
+        let (unreadable, unwritable) = (policy.unreadable(), policy.unwritable());
+        let no_edits = self.permissions.binds(Mode::Plan)
+            || self
+                .permissions
+                .deny_rules()
+                .iter()
+                .any(|rule| rule.tool() == "Edit" && rule.pattern().is_none());
+        if unreadable.is_empty() && unwritable.is_empty() && !no_edits {
+            return Ok(None);
+        }
+        let (mut denied, mut protected) = (Vec::new(), grant.protected_patterns().to_vec());
+        for fence in unreadable {
+            match fence {
+                Fence::Pattern(pattern) => denied.push(pattern),
+                Fence::Outside(path) => grant = grant.hide(path),
+            }
+        }
+        protected.extend(unwritable.into_iter().filter_map(|fence| match fence {
+            Fence::Pattern(pattern) => Some(pattern),
+            Fence::Outside(_) => None,
+        }));
+        if no_edits {
+            grant = grant.with_write_roots::<&Path>([]);
+        }
+        let grant = grant.deny_read(denied).and_then(|grant| grant.with_protected(protected));
+        grant.map(Some).map_err(|error| {
+            Failure::new(
+                code::DENIED,
+                format!("A deny rule cannot be applied to commands: {error}."),
+            )
+        })
+    }
+
+    /// Settles a commit or a command, with the call's own question if that was put off. `alone`
+    /// gives the rules that would allow it.
+    fn act(
+        &self,
+        mut request: Request,
+        alone: impl FnOnce(&Policy<'_>) -> Vec<String>,
+        details: impl FnOnce() -> Result<Details>,
+    ) -> Result<()> {
+        if self.dry_run {
+            return permit(&request.verdict);
+        }
+        if self.ask_late {
+            request.verdict = request.verdict.and(self.call.clone());
+            let rules = || alone(&self.policy(&Permissions::new().mode(Mode::Default)));
+            request.required = self.asker.settings.required.then(rules);
+        }
+        self.asker.settle(request, details)
+    }
+
+    /// The template's input: the arguments, with what is really done in place of what was sent.
+    fn input(&self, real: Value) -> Option<Value> {
+        let mut input = self.arguments.as_object().filter(|_| self.ask_late)?.clone();
+        input.extend(real.as_object()?.clone());
+        Some(input.into())
+    }
+
+    fn edits(&self, policy: &Policy<'_>, changes: &[&Planned<'_>]) -> Verdict {
+        let paths = changes.iter().flat_map(|planned| {
+            let mut paths = vec![
+                planned.named_path,
+                planned.change.path(),
+                planned.named_target,
+                planned.change.target(),
+            ];
+            paths.sort_unstable();
+            paths.dedup();
+            paths
+        });
+        paths.map(|path| policy.edit(self.root.join(path))).collect()
+    }
+}
+
+/// Whether a change only keeps or prunes a command's long output.
+fn is_saved_output(planned: &Planned<'_>) -> bool {
+    let inside = |path: &str| path.starts_with(".toolbay/outputs/");
+    !planned.protected
+        && match planned.change {
+            Change::Create { path, content } if path == ".toolbay/.gitignore" => content == b"*\n",
+            change => inside(change.path()) && inside(change.target()),
+        }
+}
+
+/// An absolute path with the links resolved in as much of it as exists.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    let real = |start: &Path| {
+        let rest = path.strip_prefix(start).ok()?;
+        rest.iter().all(|name| name != "..").then_some(start.canonicalize().ok()?.join(rest))
+    };
+    path.ancestors().find_map(real)
+}
+
+fn protected(path: &str) -> Verdict {
+    Verdict::ask(format!("{} is a protected file", visible_line(path, 200)))
+}
+
+impl Gate for Guard {
+    fn hides_any(&self) -> bool {
+        !self.read_rules.is_empty()
+    }
+
+    fn shows(&self, path: &str, _is_dir: bool) -> bool {
+        let path = self.root.join(path);
+        if !self.read_rules.iter().any(|rule| rule.catches_path(&path, &self.base)) {
+            return true;
+        }
+        (self.asker.assume_yes
+            || lock(&self.readable).iter().any(|approved| path.starts_with(approved)))
+            && self.policy(&self.permissions).read(&path).decision() != Decision::Deny
+    }
+
+    fn read(&self, path: &str, real_path: &str, is_dir: bool) -> Result<()> {
+        if self.read_rules.is_empty() || (self.shows(path, is_dir) && self.shows(real_path, is_dir))
+        {
+            return Ok(());
+        }
+        let (policy, names) =
+            (self.policy(&self.permissions), [path, real_path].map(|p| self.root.join(p)));
+        let verdict = names.iter().map(|path| policy.read(path)).collect();
+        let action = format!(
+            "Read {}{}?",
+            visible_line(real_path, 4096),
+            if is_dir { "/ and all in it" } else { "" }
+        );
+        self.asker
+            .settle(Request { verdict, action, ..Request::default() }, || Ok((None, None)))?;
+        lock(&self.readable).extend(names);
+        Ok(())
+    }
+
+    fn commit(&self, all: &[Planned<'_>]) -> Result<()> {
+        let (saved, changes): (Vec<_>, Vec<_>) =
+            all.iter().partition(|planned| is_saved_output(planned));
+        if !saved.is_empty() {
+            let rules = self.permissions.deny_rules().iter().cloned();
+            let mode = if self.permissions.binds(Mode::Plan) {
+                Mode::Plan
+            } else {
+                Mode::BypassPermissions
+            };
+            permit(&self.edits(
+                &self.policy(&rules.fold(Permissions::new().mode(mode), Permissions::deny)),
+                &saved,
+            ))?;
+        }
+        let Some(first) = changes.first() else { return Ok(()) };
+        let guarded: Vec<_> = changes.iter().filter(|planned| planned.protected).collect();
+        let verdict = self.edits(&self.policy(&self.permissions), &changes);
+        let request = Request {
+            verdict: verdict
+                .and(guarded.iter().map(|planned| protected(planned.change.target())).collect()),
+            protected: !guarded.is_empty(),
+            action: match changes.len() {
+                1 => format!("{}?", card::summary(first)),
+                count => format!("Make {count} changes?"),
+            },
+            input: self.input(json!({"path": first.change.path()})),
+            required: None,
+        };
+        let alone = |policy: &Policy<'_>| self.edits(policy, &changes).suggestions().to_vec();
+        let outcome = self.act(request, alone, || Ok((None, Some(card::diff(all)?))));
+        outcome.map_err(|error| match (&error.path, changes.len()) {
+            (None, 1) => error.at(first.named_target),
+            _ => error,
+        })
+    }
+
+    fn command(&self, command: &Command, grant: &Grant) -> Result<()> {
+        let (script, input) = match &command.invocation {
+            Invocation::Shell(line) => (Script::shell(line), json!({"command": line, "args": []})),
+            Invocation::Program(words) => {
+                (Script::program(words), json!({"command": words.first(), "args": words.get(1..)}))
+            }
+        };
+        let (script, folder) = (script.env(&command.env), self.root.join(&command.cwd));
+        let policy = self.policy(&self.permissions).lists(&self.lists).links(&real_path);
+        let changed = policy.changed_by(&script, &folder);
+        let changed =
+            changed.iter().filter_map(|path| path.strip_prefix(&self.root).ok()?.to_str());
+        let guarded: Vec<_> = changed.filter(|path| grant.protects(path)).collect();
+        let mut verdict = policy
+            .command(&script, &folder)
+            .and(guarded.iter().map(|path| protected(path)).collect());
+        let network = command.network && !grant.network();
+        if network {
+            verdict = verdict.and(Verdict::ask("the command wants the network"));
+        }
+        let line = visible_line(&card::line(command), 200);
+        let request = Request {
+            verdict,
+            protected: !guarded.is_empty(),
+            action: format!("Run {line}{}?", if network { " with the network" } else { "" }),
+            input: self.input(input),
+            required: None,
+        };
+        let alone = |policy: &Policy<'_>| match policy.command(&script, &folder).suggestions() {
+            [] => vec![script.exact_rule()],
+            rules => rules.to_vec(),
+        };
+        self.act(request, alone, || Ok((Some(card::command(command)?), None)))
+    }
+}
