@@ -1,0 +1,119 @@
+//! Hands each changed file to the thread of the server that checks its language.
+//! It never waits; [`Inbox::collect`] does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use toolbay_ports::Grant;
+use toolbay_sandbox::{Sandbox, SandboxOptions};
+
+use crate::inbox::{Job, Outcome};
+use crate::process::Launcher;
+use crate::servers::{Server, resolve};
+use crate::worker::Worker;
+use crate::{Inbox, Settings, Severity};
+
+/// The biggest file that is checked. Bigger ones are generated, and tsserver gives up on them.
+pub const MAX_FILE_BYTES: u64 = 2 << 20;
+
+/// The language servers of one root. Each starts at its first file; dropping this ends them.
+pub struct Checker {
+    servers: Vec<Server>,
+    severity: Severity,
+    launcher: Arc<Launcher>,
+    threads: Mutex<Threads>,
+    stop: CancellationToken,
+}
+
+#[derive(Default)]
+struct Threads {
+    running: BTreeMap<String, mpsc::UnboundedSender<Inbox>>,
+    /// Servers that have been reported as missing, which is done once.
+    missed: BTreeSet<String>,
+}
+
+impl Checker {
+    /// Starts nothing. `root` is absolute, with links resolved. Servers read what `grant` does.
+    pub fn new(settings: &Settings, root: &Path, grant: Grant, options: SandboxOptions) -> Self {
+        let launcher = Launcher { root: root.into(), sandbox: Sandbox::new(root, options), grant };
+        Self {
+            servers: resolve(settings),
+            severity: settings.severity,
+            launcher: Arc::new(launcher),
+            threads: Mutex::default(),
+            stop: CancellationToken::new(),
+        }
+    }
+
+    /// Whether some server is meant for `path`, installed or not.
+    pub fn covers(&self, path: &str) -> bool {
+        self.server_for(path).is_some()
+    }
+
+    /// Starts checking a change that is on disk. `contents` are the file's before and after, or
+    /// `None` if either has more than [`MAX_FILE_BYTES`]. Name `path` to [`Inbox::collect`] next.
+    pub fn check(&self, inbox: &Inbox, path: &str, contents: Option<(Vec<u8>, Vec<u8>)>) {
+        let Some(server) = self.server_for(path) else { return };
+        let skip = |reason: String| {
+            inbox.add(Job { path: path.into(), ..Job::default() }, Some(Outcome::Failed(reason)));
+        };
+        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = threads.running.get(&server.name).filter(|sender| !sender.is_closed());
+        let sender = match running {
+            Some(sender) => sender.clone(),
+            None if server.find().is_none() => {
+                if threads.missed.insert(server.name.clone()) {
+                    skip(format!(
+                        "{} is not installed; `toolbay doctor` tells more",
+                        server.program
+                    ));
+                }
+                return;
+            }
+            None => match self.start_thread(server) {
+                Ok(sender) => sender,
+                Err(error) => return skip(format!("no thread could be started: {error}")),
+            },
+        };
+        threads.running.insert(server.name.clone(), sender.clone());
+
+        let Some((before, after)) = contents else {
+            return skip(format!("it has more than {} MB", MAX_FILE_BYTES >> 20));
+        };
+        let (Some(before), Some(after)) = (text(&before), text(&after)) else {
+            return skip("it is not UTF-8".into());
+        };
+        inbox.add(Job { server: server.name.clone(), path: path.into(), before, after }, None);
+        // A thread that has just ended is replaced at the next change, which finds this job too.
+        let _ = sender.send(inbox.clone());
+    }
+
+    fn server_for(&self, path: &str) -> Option<&Server> {
+        self.servers.iter().find(|server| server.language(Path::new(path)).is_some())
+    }
+
+    fn start_thread(&self, server: &Server) -> io::Result<mpsc::UnboundedSender<Inbox>> {
+        let (sender, inboxes) = mpsc::unbounded_channel();
+        let (launcher, severity) = (self.launcher.clone(), self.severity);
+        let work =
+            Worker { server: server.clone(), launcher, severity }.run(inboxes, self.stop.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = std::thread::Builder::new().name("toolbay-lsp".into());
+        thread.spawn(move || runtime.block_on(work))?;
+        Ok(sender)
+    }
+}
+
+impl Drop for Checker {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+fn text(bytes: &[u8]) -> Option<Arc<str>> {
+    Some(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}').into())
+}

@@ -1,0 +1,274 @@
+//! One running server, and how to learn all its issues for a given text.
+//!
+//! It asks where it can, since only an answer says when a check is complete: by LSP's pull
+//! request, or tsserver's own. From any other server it takes what is published until a pause.
+
+use std::future::ready;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+use async_lsp::lsp_types::Url;
+use async_lsp::lsp_types::notification::Notification;
+use async_lsp::lsp_types::request::Request;
+use async_lsp::router::Router;
+use async_lsp::{
+    AnyNotification, AnyRequest, Error, ErrorCode, MainLoop, ResponseError, Result, ServerSocket,
+};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Issue;
+use crate::process::Pipes;
+use crate::servers::Server;
+
+/// A server that only publishes has finished once it has been silent for this long.
+const PAUSE: Duration = Duration::from_millis(400);
+
+/// How long to wait for the refusal of a request that no server knows.
+const BARRIER: Duration = Duration::from_secs(2);
+
+const TSSERVER: &str = "typescript.tsserverRequest";
+
+/// Messages are plain JSON both ways, so that one odd field from a server costs one issue.
+macro_rules! methods {
+    ($($name:ident: $kind:ident $(-> $result:ty)? = $method:literal;)*) => {$(
+        enum $name {}
+        impl $kind for $name {
+            type Params = Value;
+            $(type Result = $result;)?
+            const METHOD: &'static str = $method;
+        }
+    )*};
+}
+
+methods! {
+    Initialize: Request -> Value = "initialize";
+    Pull: Request -> Value = "textDocument/diagnostic";
+    Execute: Request -> Value = "workspace/executeCommand";
+    Barrier: Request -> Value = "$/toolbay/barrier";
+    Initialized: Notification = "initialized";
+    Configure: Notification = "workspace/didChangeConfiguration";
+    FilesChanged: Notification = "workspace/didChangeWatchedFiles";
+    Open: Notification = "textDocument/didOpen";
+    Change: Notification = "textDocument/didChange";
+    Close: Notification = "textDocument/didClose";
+}
+
+/// What the server has said unasked.
+#[derive(Default)]
+struct Heard {
+    /// It takes pull requests.
+    pulls: bool,
+    /// The document and version whose issues are awaited.
+    awaited: Option<(Url, i32)>,
+    published: Option<Value>,
+}
+
+pub(crate) struct Connection {
+    socket: ServerSocket,
+    heard: watch::Sender<Heard>,
+    tsserver: bool,
+    version: i32,
+    open: Option<Url>,
+    main_loop: AbortOnDropHandle<()>,
+}
+
+impl Connection {
+    pub(crate) async fn start(pipes: Pipes, root: &Path, server: &Server) -> Result<Self> {
+        let settings = server.settings_in(root);
+        let heard = watch::Sender::new(Heard::default());
+        let (main_loop, socket) = MainLoop::new_client(|_| router(heard.clone(), settings.clone()));
+        // The loop panics if it outlives its last socket.
+        let kept = socket.clone();
+        let main_loop = AbortOnDropHandle::new(tokio::spawn(async move {
+            let _ = main_loop.run_buffered(pipes.output.compat(), pipes.input.compat_write()).await;
+            drop(kept);
+        }));
+
+        let root = url(root)?;
+        let hello = json!({
+            // The server has a PID namespace of its own, and would take ours for dead.
+            "processId": null,
+            "clientInfo": {"name": "toolbay", "version": env!("CARGO_PKG_VERSION")},
+            "rootUri": root,
+            "workspaceFolders": [{"uri": root, "name": "root"}],
+            "initializationOptions": server.initialization_options,
+            "capabilities": {
+                "workspace": {"configuration": true, "didChangeWatchedFiles": {}},
+                "textDocument": {
+                    "diagnostic": {"dynamicRegistration": true},
+                    "publishDiagnostics": {"versionSupport": true},
+                },
+            },
+        });
+        let offers = socket.request::<Initialize>(hello).await?["capabilities"].clone();
+        let commands = offers["executeCommandProvider"]["commands"].as_array();
+        let tsserver = commands.is_some_and(|commands| commands.iter().any(|it| it == TSSERVER));
+        heard.send_modify(|heard| heard.pulls |= offers["diagnosticProvider"].is_object());
+        socket.notify::<Initialized>(json!({}))?;
+        if !server.settings.is_empty() {
+            socket.notify::<Configure>(json!({"settings": settings}))?;
+        }
+        Ok(Self { socket, heard, tsserver, version: 0, open: None, main_loop })
+    }
+
+    /// Tells of files that changed on disk, each with its `FileChangeType`.
+    pub(crate) fn files_changed(&self, changes: &[(&Path, u8)]) -> Result<()> {
+        let event = |(path, kind): &(&Path, u8)| Ok(json!({"uri": url(path)?, "type": kind}));
+        let events = changes.iter().map(event).collect::<Result<Vec<_>>>()?;
+        if events.is_empty() {
+            Ok(())
+        } else {
+            self.socket.notify::<FilesChanged>(json!({"changes": events}))
+        }
+    }
+
+    /// The issues that `file`, known as `path`, has with `text` in it. Call [`Self::close`] before
+    /// going on to another file.
+    pub(crate) async fn issues(
+        &mut self,
+        (file, path): (&Path, &str),
+        language: &str,
+        text: &str,
+    ) -> Result<Vec<Issue>> {
+        // A server need not publish after a change that alters nothing, but does after an opening.
+        if !self.tsserver && !self.heard.borrow().pulls {
+            self.close().await?;
+        }
+        let uri = url(file)?;
+        self.version += 1;
+        let version = self.version;
+        self.heard.send_modify(|heard| {
+            (heard.awaited, heard.published) = (Some((uri.clone(), version)), None);
+        });
+        if self.open.replace(uri.clone()).is_some() {
+            let document = json!({"uri": uri, "version": version});
+            let change = json!({"textDocument": document, "contentChanges": [{"text": text}]});
+            self.socket.notify::<Change>(change)?;
+        } else {
+            let document =
+                json!({"uri": uri, "languageId": language, "version": version, "text": text});
+            self.socket.notify::<Open>(json!({"textDocument": document}))?;
+        }
+
+        let mut issues = Vec::new();
+        if self.tsserver {
+            for command in ["syntacticDiagnosticsSync", "semanticDiagnosticsSync"] {
+                let request = json!({"command": TSSERVER, "arguments": [command, {"file": uri}]});
+                let answer = self.socket.request::<Execute>(request).await?;
+                issues.extend(
+                    list(&answer["body"])?.iter().filter_map(|it| Issue::from_tsserver(path, it)),
+                );
+            }
+        } else {
+            let found = match self.published().await? {
+                Some(found) => found,
+                None => self.pull(&uri).await?,
+            };
+            issues.extend(list(&found)?.iter().filter_map(|it| Issue::from_lsp(path, it)));
+        }
+        Ok(issues)
+    }
+
+    /// Hands the open file back to the disk, where others may change it.
+    pub(crate) async fn close(&mut self) -> Result<()> {
+        let Some(uri) = self.open.take() else { return Ok(()) };
+        self.socket.notify::<Close>(json!({"textDocument": {"uri": uri}}))?;
+        if !self.tsserver && !self.heard.borrow().pulls {
+            // Closing publishes an empty list, which must not pass for the next opening's.
+            let _ = timeout(BARRIER, self.socket.request::<Barrier>(json!({}))).await;
+        }
+        Ok(())
+    }
+
+    /// What the server publishes for the open file; `None` once it turns out to take requests.
+    async fn published(&mut self) -> Result<Option<Value>> {
+        let mut heard = self.heard.subscribe();
+        loop {
+            let published = match &*heard.borrow_and_update() {
+                Heard { pulls: true, .. } => return Ok(None),
+                Heard { published, .. } => published.clone(),
+            };
+            if self.main_loop.is_finished() {
+                return Err(Error::Eof);
+            }
+            if timeout(PAUSE, heard.changed()).await.is_err() && published.is_some() {
+                return Ok(published);
+            }
+        }
+    }
+
+    async fn pull(&self, uri: &Url) -> Result<Value> {
+        const BUSY: [ErrorCode; 3] = [
+            ErrorCode::SERVER_CANCELLED,
+            ErrorCode::CONTENT_MODIFIED,
+            ErrorCode::REQUEST_CANCELLED,
+        ];
+        loop {
+            match self.socket.request::<Pull>(json!({"textDocument": {"uri": uri}})).await {
+                Err(Error::Response(error)) if BUSY.contains(&error.code) => sleep(PAUSE).await,
+                answer => return Ok(answer?.get_mut("items").map(Value::take).unwrap_or_default()),
+            }
+        }
+    }
+}
+
+fn router(heard: watch::Sender<Heard>, settings: Value) -> Router<watch::Sender<Heard>> {
+    let mut router = Router::new(heard);
+    router.unhandled_request(move |heard, AnyRequest { method, params, .. }| {
+        let each = |key: &str| params[key].as_array().into_iter().flatten();
+        ready(match method.as_str() {
+            "workspace/configuration" => {
+                Ok(each("items").map(|item| section(&settings, item)).collect())
+            }
+            "client/registerCapability" => {
+                let pulls = each("registrations").any(|it| it["method"] == Pull::METHOD);
+                heard.send_modify(|heard| heard.pulls |= pulls);
+                Ok(Value::Null)
+            }
+            "client/unregisterCapability"
+            | "window/showMessageRequest"
+            | "window/workDoneProgress/create"
+            | "workspace/diagnostic/refresh" => Ok(Value::Null),
+            _ => Err(ResponseError::new(
+                ErrorCode::METHOD_NOT_FOUND,
+                "Toolbay only reads diagnostics",
+            )),
+        })
+    });
+    router.unhandled_notification(|heard, AnyNotification { method, params, .. }| {
+        heard.send_if_modified(|heard| {
+            let file =
+                params["uri"].as_str().and_then(|uri| Url::parse(uri).ok()?.to_file_path().ok());
+            let awaited = method == "textDocument/publishDiagnostics"
+                && heard.awaited.as_ref().is_some_and(|(uri, version)| {
+                    uri.to_file_path().ok() == file
+                        && (params["version"].is_null() || params["version"] == *version)
+                });
+            if awaited {
+                heard.published = Some(params["diagnostics"].clone());
+            }
+            awaited
+        });
+        ControlFlow::Continue(())
+    });
+    router
+}
+
+/// The part of `settings` that a `ConfigurationItem` names with dots.
+fn section(settings: &Value, item: &Value) -> Value {
+    let names = item["section"].as_str().unwrap_or_default().split_terminator('.');
+    names.fold(settings, |settings, name| &settings[name]).clone()
+}
+
+fn list(found: &Value) -> Result<&Vec<Value>> {
+    found.as_array().ok_or_else(|| Error::Protocol("its answer has no list of diagnostics".into()))
+}
+
+fn url(path: &Path) -> Result<Url> {
+    Url::from_file_path(path).map_err(|()| Error::Protocol("the root is not absolute".into()))
+}

@@ -1,0 +1,139 @@
+//! One server's thread: starts it when needed, checks its queued files, and starts it again if it
+//! dies. A file that fails twice is given up until it changes again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_lsp::Error;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::connection::Connection;
+use crate::inbox::{Inbox, Job, Outcome};
+use crate::issue::{compare, one_line};
+use crate::process::{Launcher, Process};
+use crate::servers::Server;
+use crate::settings::MAX_WAIT_MS;
+use crate::tree::Tree;
+use crate::{Issue, Severity};
+
+pub(crate) struct Worker {
+    pub(crate) server: Server,
+    pub(crate) launcher: Arc<Launcher>,
+    pub(crate) severity: Severity,
+}
+
+struct Running {
+    connection: Connection,
+    process: Process,
+    /// The disk as the server knows it.
+    tree: Tree,
+}
+
+impl Worker {
+    /// Works through each inbox that it is sent. `stop` ends it and its server at once.
+    pub(crate) async fn run(
+        self,
+        mut inboxes: mpsc::UnboundedReceiver<Inbox>,
+        stop: CancellationToken,
+    ) {
+        let work = async {
+            let mut running = None;
+            while let Some(inbox) = inboxes.recv().await {
+                while let Some(job) = inbox.next(&self.server.name) {
+                    inbox.finish(&job, self.outcome(&mut running, &job).await);
+                }
+            }
+        };
+        stop.run_until_cancelled(work).await;
+    }
+
+    async fn outcome(&self, running: &mut Option<Running>, job: &Job) -> Outcome {
+        let attempts = async {
+            match self.check(running, job).await {
+                Err(_) => self.check(running, job).await,
+                found => found,
+            }
+        };
+        let failure = match timeout(Duration::from_millis(MAX_WAIT_MS), attempts).await {
+            Ok(Ok((new, fixed))) => return Outcome::Checked { new, fixed },
+            Ok(Err(failure)) => failure,
+            Err(_) => format!("gave no answer in {} seconds", MAX_WAIT_MS / 1000),
+        };
+        Outcome::Failed(format!(
+            "{} {}",
+            self.server.program,
+            one_line(&failure).trim_end_matches('.')
+        ))
+    }
+
+    /// Leaves a server in `slot` only if it answered.
+    async fn check(
+        &self,
+        slot: &mut Option<Running>,
+        job: &Job,
+    ) -> Result<(Vec<Issue>, usize), String> {
+        let tree = Tree::scan(&self.launcher.root, &self.server);
+        // The sandbox hides the denied files that exist as a server starts, and no later ones.
+        let is_current = |running: &Running| {
+            !tree.needs_restart(&running.tree)
+                && !tree.changes(&running.tree).iter().any(|(path, _)| self.launcher.denies(path))
+        };
+        let mut running = match slot.take().filter(is_current) {
+            Some(running) => running,
+            None => self.start(tree.clone()).await?,
+        };
+        match self.ask(&mut running, tree, job).await {
+            Ok(found) => {
+                *slot = Some(running);
+                Ok(found)
+            }
+            Err(error) => Err(explain(error, running.process).await),
+        }
+    }
+
+    async fn start(&self, tree: Tree) -> Result<Running, String> {
+        let started = self.launcher.start(&self.server);
+        let (process, pipes) = started.map_err(|error| format!("could not start: {error}"))?;
+        match Connection::start(pipes, &self.launcher.root, &self.server).await {
+            Ok(connection) => Ok(Running { connection, process, tree }),
+            Err(error) => Err(explain(error, process).await),
+        }
+    }
+
+    /// The old text is checked anew each time, against the same other files as the new text.
+    async fn ask(
+        &self,
+        running: &mut Running,
+        tree: Tree,
+        job: &Job,
+    ) -> Result<(Vec<Issue>, usize), Error> {
+        let connection = &mut running.connection;
+        connection.files_changed(&tree.changes(&running.tree))?;
+        running.tree = tree;
+        let file = self.launcher.root.join(&job.path);
+        let language = self.server.language(&file).unwrap_or_default();
+        let mut found = [Vec::new(), Vec::new()];
+        for (text, found) in [&job.before, &job.after].into_iter().zip(&mut found) {
+            if !text.is_empty() {
+                *found = connection.issues((&file, &job.path), language, text).await?;
+                found.retain(|issue| issue.severity <= self.severity);
+            }
+        }
+        connection.close().await?;
+        let [old, new] = found;
+        Ok(compare((&job.before, old), (&job.after, new)))
+    }
+}
+
+async fn explain(error: Error, process: Process) -> String {
+    match error {
+        Error::Response(refusal) => format!("refused: {}", refusal.message),
+        Error::Eof | Error::ServiceStopped | Error::Io(_) => match process.last_words().await {
+            Some(words) => format!("stopped: {words}"),
+            None => "stopped".into(),
+        },
+        other => format!("failed: {other}"),
+    }
+}
