@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::ControlFlow;
 
 use toolbay_sdk::{Context, Output, visible};
-use toolbay_text::{number, plural};
+use toolbay_text::{number, plural, range};
 use toolbay_walk::{Names, Page, Tally, Walk};
 
 use crate::file::Report;
@@ -127,15 +127,14 @@ impl<'a> Answer<'a> {
         let content = self.args.output_mode == Mode::Content;
         let all = plural(page.seen(), if content { "matching line" } else { "file" });
         let (first, last) = (page.offset().saturating_add(1), page.offset() + page.shown());
-        let span = format!("{}-{}", number(first), number(last));
+        let files = || format!("Showing {} of {}", range("file", first, last), number(page.seen()));
         let shown = match self.args.output_mode {
-            Mode::Content => format!("Showing matching lines {span}"),
-            Mode::FilesWithMatches => format!("Showing files {span} of {}", number(page.seen())),
-            Mode::Count => format!(
-                "Showing files {span} of {}, which have {} in all",
-                number(page.seen()),
-                plural(self.total_matches, "matching line")
-            ),
+            Mode::Content => format!("Showing {}", range("matching line", first, last)),
+            Mode::FilesWithMatches => files(),
+            Mode::Count => {
+                let lines = plural(self.total_matches, "matching line");
+                format!("{}, which have {lines} in all", files())
+            }
         };
         match page.next_offset() {
             _ if page.seen() == 0 => Some(self.nothing(walk, tally)),
@@ -150,7 +149,7 @@ impl<'a> Answer<'a> {
             Some(next) => {
                 Some(format!("[{shown}. Continue with offset={next}, or narrow the search.]"))
             }
-            None if page.offset() > 0 => Some(format!("[{shown}. That is the end.]")),
+            None if page.offset() > 0 => Some(format!("[{shown}. This is the last page.]")),
             None => None,
         }
     }

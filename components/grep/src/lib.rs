@@ -5,6 +5,7 @@
 
 mod answer;
 mod file;
+mod lanes;
 mod legacy;
 mod lines;
 mod literals;

@@ -1,6 +1,6 @@
 //! Finds the next match in a text, by the quickest way that the pattern allows.
 //!
-//! Every way gives the regex's own answer: a literal or a looser regex only proposes lines.
+//! Every way gives the regex's own answer: a literal or a looser DFA only proposes lines.
 
 use std::ops::Range;
 
@@ -12,13 +12,14 @@ use regex_syntax::hir::{Hir, HirKind};
 use toolbay_sdk::fs::Hint;
 use toolbay_sdk::{Failure, Result, code};
 
+use crate::lanes::{GaveUp, Lanes};
 use crate::legacy::Reading;
 use crate::literals;
 use crate::pattern::{Pattern, map_leaves};
 use crate::simd::Prefilter;
 
 /// The most memory for a compiled pattern, and again for the states that it builds as it runs.
-const MAX_REGEX_BYTES: usize = 32 << 20;
+pub(crate) const MAX_REGEX_BYTES: usize = 32 << 20;
 
 struct Engine {
     regex: Regex,
@@ -53,9 +54,10 @@ enum Scout {
     /// The pattern is this literal, so there is nothing to confirm.
     Exact(Prefilter),
     Literals(Prefilter),
-    /// The pattern without its Unicode word boundaries, at which the fast engine gives up on any
-    /// text that is not ASCII.
-    Looser(Box<Engine>),
+    /// The pattern itself, so again there is nothing to confirm.
+    Lanes(Box<Lanes>),
+    /// The pattern without its Unicode word boundaries, which no DFA can follow.
+    Looser(Box<Lanes>),
 }
 
 /// A compiled pattern.
@@ -84,9 +86,10 @@ impl Matcher {
                     let is_boundary = leaf.properties().look_set().contains_word_unicode();
                     if is_boundary { Hir::empty() } else { leaf.clone() }
                 });
-                Scout::Looser(Engine::new(&looser)?.into())
+                Lanes::new(&looser).map_or(Scout::None, |lanes| Scout::Looser(lanes.into()))
             }
-            None => Scout::None,
+            None if engine.regex.is_accelerated() && hint.is_none() => Scout::None,
+            None => Lanes::new(&hir).map_or(Scout::None, |lanes| Scout::Lanes(lanes.into())),
         };
         Ok(Self { engine, scout, hint, reading: Reading::of(&hir), spans_lines })
     }
@@ -97,23 +100,29 @@ impl Matcher {
         regex.search_with(cache, &Input::new(text).range(span)).map(|found| found.range())
     }
 
-    /// A position in the first matching line from `from` on, which must be a line's start. It is
-    /// not for a pattern that spans lines.
+    /// A position in the first matching line from `from` on. A text is searched from 0, and then
+    /// from the end of each line that was found. It is not for a pattern that spans lines.
     pub(crate) fn next_line(&mut self, text: &[u8], mut from: usize) -> Option<usize> {
         while from < text.len() {
-            let proposed = match &mut self.scout {
-                Scout::None => self.engine.first_end(text, from..text.len())?,
+            let (proposed, is_sure) = match &mut self.scout {
+                Scout::None => {
+                    // No line comes after the last newline, though an empty match does.
+                    let end = self.engine.first_end(text, from..text.len());
+                    return end.filter(|&end| end < text.len() || !text.ends_with(b"\n"));
+                }
                 Scout::Exact(prefilter) => return prefilter.find(text, from),
-                Scout::Literals(prefilter) => prefilter.find(text, from)?,
-                Scout::Looser(looser) => looser.first_end(text, from..text.len())?,
+                Scout::Literals(prefilter) => (Ok(prefilter.find(text, from)), false),
+                Scout::Lanes(lanes) => (lanes.next(text, from), true),
+                Scout::Looser(lanes) => (lanes.next(text, from), false),
             };
-            // No line comes after the last newline, though an empty match does.
-            if proposed == text.len() && text.ends_with(b"\n") {
-                return None;
-            }
-            if matches!(self.scout, Scout::None) {
-                return Some(proposed);
-            }
+            let proposed = match proposed {
+                Ok(proposed) if is_sure => return proposed,
+                Ok(proposed) => proposed?,
+                Err(GaveUp) => {
+                    self.scout = Scout::None;
+                    continue;
+                }
+            };
             let end = line_end(text, proposed);
             if self.engine.first_end(text, line_start(text, proposed)..end).is_some() {
                 return Some(proposed);

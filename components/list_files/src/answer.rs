@@ -50,7 +50,7 @@ impl Listing<'_> {
             Some(next) => Some(format!(
                 "[{shown}. Continue with offset={next}, or narrow `pattern` or `path`.]"
             )),
-            None if page.offset() > 0 => Some(format!("[{shown}. That is the end.]")),
+            None if page.offset() > 0 => Some(format!("[{shown}. This is the last page.]")),
             None => None,
         }
     }

@@ -1,3 +1,13 @@
 //! Tests of grep and list_files through the real components.
 
 #![cfg(test)]
+
+mod common;
+mod differential;
+mod generate;
+mod grep;
+mod instances;
+mod large;
+mod list_files;
+mod walk;
+mod wording;
