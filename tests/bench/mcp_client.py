@@ -1,0 +1,66 @@
+"""A bare MCP client over stdio, so that little but the server shows in a timing."""
+
+import json
+import subprocess
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from harness import Bench, Command, expect
+
+
+class Server:
+    """A running server that has been through the handshake."""
+
+    def __init__(self, bench: Bench, command: Command, cwd: Path) -> None:
+        self.process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=bench.env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        assert self.process.stdin and self.process.stdout
+        self.input, self.output = self.process.stdin, self.process.stdout
+        self.last_id = 0
+        client = {"name": "bench", "version": "1"}
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+        self.send(self.request("initialize", hello))
+        expect(b'"result"' in self.receive(), f"{command} refused the handshake")
+        self.send(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
+
+    def request(self, method: str, params: dict[str, Any]) -> bytes:
+        """The line for a request with a new id."""
+        self.last_id += 1
+        message = {"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}
+        return json.dumps(message).encode() + b"\n"
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> bytes:
+        """The line for a tool call."""
+        return self.request("tools/call", {"name": tool, "arguments": arguments})
+
+    def send(self, lines: bytes) -> None:
+        self.input.write(lines)
+        self.input.flush()
+
+    def receive(self) -> bytes:
+        line = self.output.readline()
+        expect(line != b"", "the server ended")
+        return line
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+def text_of(line: bytes) -> str:
+    """The text of a tool call's answer, which must be a success."""
+    result = json.loads(line).get("result", {"isError": True})
+    expect(not result.get("isError"), f"a call failed: {line[:300]!r}")
+    return str(result["content"][0]["text"])

@@ -1,1 +1,0 @@
-//! Toolbay's benchmarks.
