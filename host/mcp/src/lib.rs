@@ -1,1 +1,139 @@
-//! Serves Toolbay's tools over MCP.
+//! Serves a [`Toolbay`]'s tools over MCP, in the stateless revision and with the older handshake.
+//!
+//! A [`Server`] is an rmcp handler for any transport; [`Stdio`] serves one on standard input and
+//! output. A result is one text block and any pictures. It has no `structuredContent`, since
+//! clients that see it discard the rest.
+
+mod approval;
+mod running;
+mod stdio;
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use toolbay_runtime::{
+    Allowances, Call, CancellationToken, Capability, Map, Session, Tool, Toolbay, Value,
+};
+
+use crate::running::{Parking, Running};
+pub use crate::stdio::Stdio;
+
+/// Clients cut longer results themselves, which would leave a model believing that it had seen a
+/// whole file.
+const MAX_OUTPUT_CHARS: u64 = 36_000;
+
+/// What we declare to clients that let a server raise their bound: room for a lone long line.
+const DECLARED_RESULT_CHARS: u64 = 300_000;
+
+/// The clients that are known to honour that declaration.
+const HONOURS_DECLARED_SIZE: &[&str] = &["claude-code"];
+
+/// One conversation's MCP server. Clones share its session and its pending approvals.
+#[derive(Clone)]
+pub struct Server {
+    bay: Toolbay,
+    session: Session,
+    allowances: Allowances,
+    caller: Option<String>,
+    parking: Arc<Parking>,
+    /// Stops the calls that may be running commands.
+    stop_commands: CancellationToken,
+}
+
+impl Server {
+    /// A server with a session of its own.
+    pub fn new(bay: Toolbay) -> Self {
+        let (session, allowances, parking, stop_commands) = Default::default();
+        Self { bay, session, allowances, caller: None, parking, stop_commands }
+    }
+
+    /// Says who is calling, for the audit log. Default: `mcp:` and the name that the client gives.
+    #[must_use]
+    pub fn caller(mut self, caller: impl Into<String>) -> Self {
+        self.caller = Some(caller.into());
+        self
+    }
+
+    fn start(
+        &self,
+        tool: &Tool,
+        arguments: Option<Map<String, Value>>,
+        context: &RequestContext<RoleServer>,
+    ) -> Running {
+        let client = context.client_info().map(|client| client.name).unwrap_or_default();
+        let caller = self.caller.clone().unwrap_or_else(|| format!("mcp:{client:.64}"));
+        let mut call = Call::new(tool.name(), Value::Object(arguments.unwrap_or_default()))
+            .session(&self.session)
+            .allowances(&self.allowances)
+            .caller(caller);
+        if !HONOURS_DECLARED_SIZE.contains(&client.as_str()) {
+            call = call.default_setting("max_output_chars", MAX_OUTPUT_CHARS);
+        }
+        if tool.capabilities().contains(&Capability::Process) {
+            call = call.cancel_on(self.stop_commands.clone());
+        }
+        Running::start(self.bay.clone(), call, approval::can_ask(context))
+    }
+}
+
+fn describe(tool: &Tool) -> rmcp::model::Tool {
+    let description = tool.description();
+    let hints = description.hints;
+    // Clients skip their own approval for a read-only tool, so that one hint is not taken on trust.
+    let annotations = ToolAnnotations::new()
+        .read_only(hints.read_only && tool.is_read_only())
+        .destructive(hints.destructive)
+        .idempotent(hints.idempotent)
+        .open_world(hints.open_world);
+    let meta =
+        Map::from_iter([("anthropic/maxResultSizeChars".into(), DECLARED_RESULT_CHARS.into())]);
+    let schema = Arc::new(description.input_schema.clone());
+    let mut described =
+        rmcp::model::Tool::new(description.name.clone(), description.description.clone(), schema)
+            .with_annotations(annotations)
+            .with_meta(MetaObject(meta));
+    described.title = description.title.clone();
+    described
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(
+                Implementation::new("toolbay", env!("CARGO_PKG_VERSION")).with_title("Toolbay"),
+            )
+            .with_instructions(format!(
+                "Paths are relative to the project's root, {}.",
+                self.bay.root()
+            ))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.bay.tools().map(describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let running = match (&request.request_state, self.bay.tool(&request.name)) {
+            (Some(_), _) => self.parking.resume(&request)?,
+            (None, Some(tool)) => self.start(tool, request.arguments, &context),
+            (None, None) => {
+                let answer = self.bay.call(Call::new(request.name, Value::Null)).await;
+                return Err(ErrorData::invalid_params(answer.text, None));
+            }
+        };
+        running.drive(&context, &self.parking).await
+    }
+}

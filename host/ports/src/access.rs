@@ -37,6 +37,12 @@ impl Access {
         self
     }
 
+    /// The same root and way of running commands, under another grant.
+    #[must_use]
+    pub fn with_grant(self, grant: Grant) -> Self {
+        Self { grant: Arc::new(grant.anchored(&self.root_names)), ..self }
+    }
+
     /// The same authority, narrowed to a folder that becomes the root. `folder` is relative to
     /// the present root, or absolute and inside it. The result runs no commands until it is given
     /// a [`Process`] for its own root.

@@ -1,1 +1,56 @@
-//! Runs Toolbay's tools as metered WASI components.
+//! Runs Toolbay's tools as metered WASI components: a builder, a grant and a call.
+//!
+//! ```
+//! use toolbay_runtime::{Call, Grant, Toolbay, json};
+//!
+//! let bay = Toolbay::builder().root(".").grant(Grant::read_only()).build()?;
+//! let answer = bay.call_blocking(Call::new("grep", json!({"pattern": "^name", "path": "Cargo.toml"})));
+//! assert_eq!(answer.text.trim(), r#"Cargo.toml:2:name = "toolbay-runtime""#);
+//! # Ok::<(), toolbay_runtime::Error>(())
+//! ```
+//!
+//! Every call takes one way: policy and approval, then a fresh store with fuel, a deadline and a
+//! memory cap, then the ports, where the grant is checked. A call never fails in Rust's sense:
+//! whatever went wrong is an [`Answer`] that a model can read.
+
+mod answer;
+mod builder;
+mod call;
+mod component;
+mod diagnostics;
+mod error;
+mod execute;
+mod guard;
+mod limits;
+#[cfg(feature = "linked")]
+mod linked;
+mod observe;
+mod parallel;
+mod sandboxes;
+mod tool;
+mod toolbay;
+mod wasm;
+
+pub use answer::{Answer, AnswerError, Status, Usage, code};
+pub use builder::Builder;
+pub use call::Call;
+pub use component::{Component, MAX_COMPONENT_BYTES};
+pub use error::Error;
+pub use guard::api::*;
+pub use limits::Limits;
+pub use observe::*;
+pub use serde_json::{Map, Value, json};
+pub use tokio_util::sync::CancellationToken;
+pub use tool::{Tool, ToolConfig};
+pub use toolbay::Toolbay;
+pub use toolbay_ports as ports;
+pub use toolbay_ports::{Grant, MemoryFs, Session};
+pub use toolbay_sandbox::{Mode as SandboxMode, SandboxOptions};
+pub use toolbay_wit as wit;
+pub use toolbay_wit::tool::{Capability, Description, Failure, Image};
+pub use wasm::{Progress, default_cache_dir};
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,112 @@
+//! `toolbay call`: one call, with its answer on standard output and its ending in the exit status.
+
+mod arguments;
+mod pictures;
+mod session_file;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toolbay_runtime::{Answer, Call, Failure, Value};
+
+use self::session_file::SessionFile;
+use crate::{Exit, setup, ui};
+
+pub const EXAMPLES: &str = r#"Examples:
+  toolbay call grep pattern='fn main' glob='*.rs' context=2
+  toolbay call list_files pattern='**/*.md' sort=modified limit=10
+  toolbay call edit_file path=a.txt old_string=one new_string=two --dry-run
+  toolbay call run_command command='cargo test' timeout_ms=300000
+  toolbay call run_command command=git args=log args=-1
+  toolbay call read_file path=report.pdf pages=1-3 --images pages/
+  echo '{"path": "a.txt", "content": "hi\n"}' | toolbay call write_file --args - --json
+
+`toolbay tools TOOL` explains a tool's arguments."#;
+
+/// The server has yet to start, and there is no later answer for late results to come with.
+const DIAGNOSTICS_WAIT_MS: u64 = 120_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tool's name; `toolbay tools` lists them
+    tool: String,
+    /// Its arguments. Repeat a key to make a list
+    #[arg(value_name = "KEY=VALUE")]
+    pairs: Vec<String>,
+    /// Its arguments as a JSON object, or - to read that from standard input
+    #[arg(long = "args", value_name = "JSON|-")]
+    object: Option<String>,
+    /// Remember in this file what was read, for later calls. It holds copies of those files
+    #[arg(long, value_name = "FILE")]
+    session: Option<PathBuf>,
+    /// Show the call's changes and commands, and make and run none
+    #[arg(long)]
+    dry_run: bool,
+    /// After a change, wait for a language server to check the file
+    #[arg(long)]
+    diagnostics: bool,
+    /// Save the answer's pictures in this folder
+    #[arg(long, value_name = "DIR")]
+    images: Option<PathBuf>,
+    /// Print one JSON object, on failure too
+    #[arg(long)]
+    json: bool,
+}
+
+/// Prints an ending that is not a tool's in the form of an answer.
+pub fn report_as_json(exit: &Exit) -> Exit {
+    let Some(message) = exit.message() else { return exit.told() };
+    let failure = Failure::new(if exit.is_usage() { "usage" } else { "io" }, message);
+    ui::print_json(&Answer::from(failure)).err().unwrap_or_else(|| exit.told())
+}
+
+fn answer(args: &Args, flags: &setup::Flags) -> Result<Answer, Exit> {
+    let setup::Setup { builder, config, .. } = setup::load(flags)?;
+    let mut builder = builder.approver(Arc::new(ui::Terminal)).on_progress(ui::show_progress);
+    if args.diagnostics {
+        let mut settings = config.diagnostics().clone();
+        (settings.enabled, settings.wait_ms) = (true, DIAGNOSTICS_WAIT_MS);
+        builder = builder.diagnostics(settings);
+    }
+    let session = args.session.as_deref().map(SessionFile::load).transpose()?;
+    if let Some(path) = &args.session {
+        builder = builder.hide(path);
+    }
+    let bay = builder.build()?;
+
+    let schema = bay.tool(&args.tool).map(|tool| &tool.description().input_schema);
+    let arguments = arguments::parse(args.object.as_deref(), &args.pairs, schema)?;
+    let wants_all = arguments.get("limit").is_some_and(|limit| limit == 0 || limit == "0");
+    let mut call =
+        Call::new(&args.tool, Value::Object(arguments)).dry_run(args.dry_run).caller("cli");
+    if wants_all {
+        call = call.default_setting("max_output_chars", 0);
+    }
+    if let Some(file) = &session {
+        call = call.session(file.session());
+    }
+    let answer = crate::block_on(bay.call(call))?;
+
+    // The call has been made, so its answer must still come out.
+    if let Some(Err(error)) = session.filter(|_| !args.dry_run).map(SessionFile::save) {
+        ui::warn(error);
+    }
+    Ok(answer)
+}
+
+pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    let answer = answer(&args, flags)
+        .map_err(|exit| if args.json { report_as_json(&exit) } else { exit })?;
+    match (args.json, answer.ok) {
+        (true, _) => ui::print_json(&answer)?,
+        (false, true) if answer.data.contains_key("diff") => ui::print_with_diffs(&answer.text)?,
+        (false, true) => ui::print(&answer.text)?,
+        (false, false) => return Err(Exit::new(answer.status(), answer.text)),
+    }
+    match &args.images {
+        Some(folder) => pictures::save(&answer.images, folder)?,
+        None if args.json || answer.images.is_empty() => {}
+        None => ui::warn("the answer has pictures; --images DIR saves them"),
+    }
+    if answer.ok { Ok(()) } else { Err(Exit::silent(answer.status())) }
+}

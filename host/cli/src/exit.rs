@@ -1,0 +1,78 @@
+//! How a verb ends badly: an exit status, and what to tell the user.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use toolbay_runtime::Status;
+
+/// A bad ending.
+#[derive(Debug)]
+pub struct Exit {
+    status: u8,
+    /// `None` if the user has been told already.
+    message: Option<String>,
+}
+
+impl Exit {
+    /// Status 1: the work was refused or failed.
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(Status::Failed, message)
+    }
+
+    /// Status 2: bad usage or config.
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(Status::BadUsage, message)
+    }
+
+    /// The exit status that goes with a kind of ending.
+    pub fn new(status: Status, message: impl Display) -> Self {
+        Self { message: Some(message.to_string()), ..Self::silent(status) }
+    }
+
+    /// Like [`Self::new`], once the user has been told.
+    pub fn silent(status: Status) -> Self {
+        let status = match status {
+            Status::Done => 0,
+            Status::BadUsage => 2,
+            Status::Denied => 3,
+            Status::Limit => 4,
+            _ => 1,
+        };
+        Self { status, message: None }
+    }
+
+    /// What the user has yet to be told.
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    /// Whether it is status 2.
+    pub fn is_usage(&self) -> bool {
+        self.status == 2
+    }
+
+    /// The same status, once the user has been told.
+    pub fn told(&self) -> Self {
+        Self { status: self.status, message: None }
+    }
+
+    /// Tells the user.
+    pub fn report(self) -> ExitCode {
+        if let Some(message) = &self.message {
+            crate::ui::error(message);
+        }
+        self.status.into()
+    }
+}
+
+impl From<std::io::Error> for Exit {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<toolbay_runtime::Error> for Exit {
+    fn from(error: toolbay_runtime::Error) -> Self {
+        Self::usage(error)
+    }
+}

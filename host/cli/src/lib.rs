@@ -1,1 +1,0 @@
-//! Gives coding agents their hands without giving them the machine.

@@ -1,0 +1,99 @@
+//! The `toolbay` command: one module for each verb.
+
+mod call;
+mod exit;
+mod mcp;
+mod setup;
+mod tools;
+mod ui;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::exit::Exit;
+
+const EXAMPLES: &str = "\
+Examples:
+  toolbay call grep pattern=TODO glob='*.rs'       Search the working directory
+  toolbay call read_file path=README.md limit=20   Read the start of a file
+  toolbay tools                                    List the tools and their arguments
+  toolbay mcp --root ~/src/app                     Serve the tools to an MCP client
+
+Exit status: 0 done, 1 the tool refused or failed, 2 bad usage or config,
+3 denied by a grant, rule or approval, 4 a limit was hit.";
+
+/// Gives coding agents their hands without giving them the machine.
+#[derive(Parser)]
+#[command(name = "toolbay", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+/// A verb's own arguments, and the flags that set up a runtime.
+#[derive(clap::Args)]
+struct WithFlags<A: clap::Args> {
+    #[command(flatten)]
+    args: A,
+    #[command(flatten, next_help_heading = "Grants and limits")]
+    flags: setup::Flags,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Run one tool
+    #[command(after_help = call::EXAMPLES)]
+    Call(WithFlags<call::Args>),
+    /// List the tools and their arguments
+    Tools(WithFlags<tools::Args>),
+    /// Serve the tools to an MCP client, on standard input and output
+    #[command(after_help = mcp::EXAMPLES)]
+    Mcp(WithFlags<mcp::Args>),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(toolbay completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn run(verb: Verb) -> Result<(), Exit> {
+    match verb {
+        Verb::Call(given) => call::run(given.args, &given.flags),
+        Verb::Tools(given) => tools::run(given.args, &given.flags),
+        Verb::Mcp(given) => mcp::run(given.args, &given.flags),
+        Verb::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "toolbay", &mut script);
+            ui::print(&String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+/// `call --json` prints one object even if its command line cannot be parsed.
+fn refuse(error: &clap::Error) -> Result<(), Exit> {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let wants_json = words.first().is_some_and(|verb| verb == "call")
+        && words.iter().any(|word| word == "--json");
+    if wants_json && error.use_stderr() {
+        return Err(call::report_as_json(&Exit::usage(error.render().to_string().trim_end())));
+    }
+    error.exit()
+}
+
+/// Runs a future on this thread, and does not wait for calls that are stuck on others.
+fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let output = runtime.block_on(future);
+    runtime.shutdown_background();
+    Ok(output)
+}
+
+fn main() -> ExitCode {
+    let ended = Cli::try_parse().map_or_else(
+        |error| refuse(&error),
+        |cli| {
+            ui::start_logging();
+            run(cli.verb)
+        },
+    );
+    ended.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
+}

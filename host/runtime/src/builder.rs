@@ -1,0 +1,300 @@
+//! Sets up a [`Toolbay`]. Building opens the roots and reads the descriptions; it compiles nothing.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use toolbay_ports::{Access, DiskFs, Fs, Grant, Process};
+use toolbay_sandbox::SandboxOptions;
+use toolbay_wit::tool::Capability;
+
+use crate::component::check_name;
+use crate::sandboxes::Sandboxes;
+use crate::toolbay::Shared;
+use crate::wasm::{self, Progress};
+use crate::{Component, Error, Limits, Observer, Tool, ToolConfig, Toolbay, diagnostics, guard};
+
+/// More instances than this wait for the disk rather than for a core.
+const MAX_DEFAULT_INSTANCES: usize = 12;
+
+/// Sets up a [`Toolbay`]. It starts closed: the six built-in tools, and no grant.
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    root: PathBuf,
+    fs: Option<Arc<dyn Fs>>,
+    process: Option<Arc<dyn Process>>,
+    grant: Grant,
+    hidden: Vec<PathBuf>,
+    sandbox: SandboxOptions,
+    limits: Limits,
+    settings: Map<String, Value>,
+    /// `None` stands for the built-in tool of that name, as it comes.
+    tools: Vec<(String, Option<ToolConfig>)>,
+    cache_dir: Option<PathBuf>,
+    progress: Option<wasm::Listener>,
+    instances: Option<usize>,
+    use_hints: bool,
+    #[cfg(feature = "linked")]
+    linked: bool,
+    observers: Vec<Arc<dyn Observer>>,
+    pub(crate) guard: guard::ForRuntime,
+    pub(crate) diagnostics: diagnostics::Settings,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            root: ".".into(),
+            fs: None,
+            process: None,
+            grant: Grant::none(),
+            hidden: Vec::new(),
+            sandbox: SandboxOptions::default(),
+            limits: Limits::default(),
+            settings: Map::new(),
+            tools: Component::builtin_names().map(|name| (name.into(), None)).collect(),
+            cache_dir: wasm::default_cache_dir(),
+            progress: None,
+            instances: None,
+            use_hints: true,
+            #[cfg(feature = "linked")]
+            linked: false,
+            observers: Vec::new(),
+            guard: guard::ForRuntime::default(),
+            diagnostics: diagnostics::Settings::default(),
+        }
+    }
+}
+
+impl Builder {
+    /// Sets the folder that paths are relative to. Default: the working directory.
+    pub fn root(mut self, root: impl Into<PathBuf>) -> Self {
+        self.root = root.into();
+        self
+    }
+
+    /// Uses a file system of your own in place of [`Self::root`]. Commands are then refused,
+    /// unless [`Self::process`] gives a way to run them.
+    pub fn fs(mut self, fs: impl Fs + 'static) -> Self {
+        self.fs = Some(Arc::new(fs));
+        self
+    }
+
+    /// Runs commands in the builder's root your own way, in place of the kernel sandbox.
+    pub fn process(mut self, process: impl Process + 'static) -> Self {
+        self.process = Some(Arc::new(process));
+        self
+    }
+
+    /// Sets what tools may touch. Default: nothing.
+    pub fn grant(mut self, grant: Grant) -> Self {
+        self.grant = grant;
+        self
+    }
+
+    /// Puts a file or folder of the host's own out of every tool's reach, whatever its grant.
+    pub fn hide(mut self, path: impl Into<PathBuf>) -> Self {
+        self.hidden.push(path.into());
+        self
+    }
+
+    /// Sets how commands are confined. Default: by the best sandbox that works.
+    pub fn sandbox(mut self, options: SandboxOptions) -> Self {
+        self.sandbox = options;
+        self
+    }
+
+    /// Sets what one call may use. Default: [`Limits::default`].
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Sets a setting for every tool that does not set it itself, such as `strict_paths`.
+    pub fn setting(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a tool, or replaces the one with its name.
+    pub fn tool(mut self, tool: ToolConfig) -> Self {
+        match self.tools.iter_mut().find(|(name, _)| *name == tool.name) {
+            Some((_, slot)) => *slot = Some(tool),
+            None => self.tools.push((tool.name.clone(), Some(tool))),
+        }
+        self
+    }
+
+    /// Keeps only the tools, of those added so far, whose names pass `keep`.
+    pub fn retain_tools(mut self, keep: impl Fn(&str) -> bool) -> Self {
+        self.tools.retain(|(name, _)| keep(name));
+        self
+    }
+
+    /// Sets where compiled components are kept; `None` compiles them in every process.
+    /// Default: [`default_cache_dir`](crate::default_cache_dir).
+    pub fn cache_dir(mut self, folder: Option<PathBuf>) -> Self {
+        self.cache_dir = folder;
+        self
+    }
+
+    /// Hears of slow work, such as a component's first compile.
+    pub fn on_progress(mut self, hear: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Arc::new(hear));
+        self
+    }
+
+    /// Sets the most instances that one call of a parallel tool uses. The answer is the same with
+    /// any number. Default: one for each core, up to 12.
+    pub fn instances(mut self, most: usize) -> Self {
+        self.instances = Some(most.max(1));
+        self
+    }
+
+    /// Lets scans skip the files that a tool's hint rules out. The answer is the same either way.
+    /// Default: on.
+    pub fn use_hints(mut self, on: bool) -> Self {
+        self.use_hints = on;
+        self
+    }
+
+    /// Runs the built-in tools as native code, behind the same ports, grants and command sandbox.
+    /// That gives up fuel, the memory cap, and stopping a tool between two uses of a port. Plugins
+    /// and decoders stay in wasm. Default: off.
+    #[cfg(feature = "linked")]
+    pub fn linked(mut self, on: bool) -> Self {
+        self.linked = on;
+        self
+    }
+
+    /// Adds a witness of every call, such as an audit log.
+    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observers.push(observer);
+        self
+    }
+
+    /// Opens the roots and checks the settings.
+    pub fn build(mut self) -> Result<Toolbay, Error> {
+        // Cached native code is trusted as it is, by this process and by others.
+        self.hidden.extend(self.caches());
+        self.hidden = self.hidden.iter().map(|path| resolved(path)).collect();
+        self.hidden.dedup();
+
+        let on_disk = self.fs.is_none();
+        let fs = self.fs.clone().map_or_else(|| open(&self.root), Ok)?;
+        let mut codes = BTreeMap::new();
+        let mut tools = Vec::new();
+        for (name, config) in std::mem::take(&mut self.tools) {
+            let config = config.map_or_else(|| ToolConfig::builtin(&name), Ok)?;
+            let code = codes.entry(config.component.sha256().to_owned()).or_default();
+            tools.push(self.build_tool(config, &fs, on_disk, Arc::clone(code))?);
+        }
+        let access = Access::shared(fs, self.hiding(self.grant.clone()));
+        Ok(Toolbay::new(Shared {
+            diagnostics: self.diagnostics.start(on_disk.then_some((&access, &self.sandbox))),
+            access,
+            tools,
+            loader: wasm::Loader::new(self.cache_dir, self.progress),
+            instances: self.instances,
+            use_hints: self.use_hints,
+            #[cfg(feature = "linked")]
+            linked: self.linked,
+            observers: self.observers,
+            guard: self.guard,
+        }))
+    }
+
+    fn caches(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        self.cache_dir.clone().into_iter().chain(wasm::default_cache_dir())
+    }
+
+    /// A sandbox can hide only what exists, so a command could plant a cache that is yet to be made.
+    fn make_reachable_caches(&self, access: &Access) {
+        let root = Path::new(access.real_root_name());
+        for cache in self.caches().map(|cache| resolved(&cache)) {
+            if access.grant().write_roots().iter().any(|path| cache.starts_with(root.join(path))) {
+                // If we cannot make it, nor can a command.
+                let _ = wasm::make_private(&cache);
+            }
+        }
+    }
+
+    fn hiding(&self, grant: Grant) -> Grant {
+        self.hidden.iter().fold(grant, Grant::hide)
+    }
+
+    fn build_tool(
+        &self,
+        config: ToolConfig,
+        fs: &Arc<dyn Fs>,
+        on_disk: bool,
+        code: Arc<wasm::ToolCode>,
+    ) -> Result<Tool, Error> {
+        let ToolConfig { name, component, root, .. } = config;
+        check_name(&name).map_err(Error::Config)?;
+        let kind = &component.description().name;
+        let taken = Component::builtin_names().find(|builtin| *builtin == name || builtin == kind);
+        if let Some(taken) = taken.filter(|_| !component.is_builtin()) {
+            return Err(Error::Config(format!("a plugin cannot take the built-in name {taken}")));
+        }
+        let limits = config.limits.unwrap_or(self.limits);
+        limits.check()?;
+
+        let mut capabilities = component.capabilities().clone();
+        capabilities.retain(|capability| config.allowed.contains(capability));
+        let own_fs = root.as_deref().map(open).transpose()?;
+        let grant = self.hiding(config.grant.unwrap_or_else(|| self.grant.clone()));
+        let mut access = Access::shared(own_fs.unwrap_or_else(|| fs.clone()), grant);
+        let mut sandbox = None;
+        if capabilities.contains(&Capability::Process) {
+            if let (Some(process), None) = (&self.process, &root) {
+                access = access.with_process(process.clone());
+            } else if on_disk || root.is_some() {
+                let options = config.sandbox.unwrap_or_else(|| self.sandbox.clone());
+                access = sandbox.insert(Sandboxes::new(options)).confine(access);
+                self.make_reachable_caches(&access);
+            }
+        }
+
+        let mut description = component.description().clone();
+        description.name = name;
+        description.description = config.description.unwrap_or(description.description);
+        let mut settings = self.settings.clone();
+        settings.extend(config.settings);
+        let root_var = root.is_none().then_some(config.root_var);
+        let guard = config.guard;
+        Ok(Tool {
+            description,
+            component,
+            capabilities,
+            access,
+            root_var,
+            sandbox,
+            limits,
+            settings,
+            guard,
+            code,
+        })
+    }
+}
+
+pub(crate) fn default_instances() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_INSTANCES)
+}
+
+fn open(root: &Path) -> Result<Arc<dyn Fs>, Error> {
+    match DiskFs::open_ambient(root) {
+        Ok(fs) => Ok(Arc::new(fs)),
+        Err(cause) => Err(Error::Root { path: root.into(), cause }),
+    }
+}
+
+/// An absolute path with the links resolved in as much of it as exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(real).unwrap_or_else(|| path.clone())
+}

@@ -1,0 +1,94 @@
+//! One request to a tool, as a value.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+use toolbay_ports::Session;
+
+use crate::guard;
+
+/// One request to a tool.
+#[derive(Clone)]
+pub struct Call {
+    pub(crate) tool: String,
+    pub(crate) arguments: Value,
+    pub(crate) settings: Map<String, Value>,
+    pub(crate) vars: BTreeMap<String, String>,
+    pub(crate) session: Option<Session>,
+    pub(crate) cancel: Option<CancellationToken>,
+    pub(crate) caller: Option<String>,
+    pub(crate) dry_run: bool,
+    pub(crate) guard: guard::ForCall,
+}
+
+impl Call {
+    /// A call of the tool with this name. `arguments` is a JSON object, as a model would send it.
+    pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
+        Self {
+            tool: tool.into(),
+            arguments,
+            settings: Map::new(),
+            vars: BTreeMap::new(),
+            session: None,
+            cancel: None,
+            caller: None,
+            dry_run: false,
+            guard: guard::ForCall::default(),
+        }
+    }
+
+    /// Makes it part of a conversation. Default: a session of its own, which has seen nothing.
+    #[must_use]
+    pub fn session(mut self, session: &Session) -> Self {
+        self.session = Some(session.clone());
+        self
+    }
+
+    /// Ends it, and any command that it runs, once `token` is cancelled. Dropping the future of
+    /// [`Toolbay::call`](crate::Toolbay::call) does so too.
+    #[must_use]
+    pub fn cancel_on(mut self, token: CancellationToken) -> Self {
+        self.cancel = Some(token);
+        self
+    }
+
+    /// Shows its changes and commands, and makes and runs none. Default: off.
+    #[must_use]
+    pub fn dry_run(mut self, on: bool) -> Self {
+        self.dry_run = on;
+        self
+    }
+
+    /// Gives a setting, such as `max_output_chars`, a value unless the operator has set one.
+    #[must_use]
+    pub fn default_setting(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets a variable of the invocation. `code_root` names a folder inside the root, which then
+    /// is the root for this call; see [`ToolConfig::root_var`](crate::ToolConfig::root_var).
+    #[must_use]
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.vars.insert(name.into(), value.into());
+        self
+    }
+
+    /// Says who is calling, for the audit log.
+    #[must_use]
+    pub fn caller(mut self, caller: impl Into<String>) -> Self {
+        self.caller = Some(caller.into());
+        self
+    }
+
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The arguments.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+}

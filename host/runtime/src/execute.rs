@@ -1,0 +1,124 @@
+//! Executes one call against finished ports, by either transport, within its limits.
+
+use std::sync::Arc;
+
+use toolbay_ports::Clock;
+use toolbay_wit::decode::Decode;
+use toolbay_wit::tool::{Failure, Output, Ports, Step};
+
+use crate::wasm::{self, Meter};
+use crate::{Answer, Component, Limits, Toolbay, code, parallel};
+
+/// More pictures than this in one answer are refused by every model.
+const MAX_IMAGES: usize = 100;
+
+const MEDIA_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// One instance of a tool, made for one call. An error from `plan` or `work` ends the call.
+pub(crate) trait Running {
+    fn call(&mut self) -> Result<Output, Failure>;
+    fn plan(&mut self) -> Result<Option<Vec<Vec<u8>>>, Failure>;
+    fn work(&mut self, part: Vec<u8>) -> Result<Step, Failure>;
+    fn merge(&mut self, found: Vec<Vec<u8>>) -> Result<Output, Failure>;
+}
+
+/// Makes an instance on the thread that will use it.
+pub(crate) type Spawn<'a> = dyn Fn() -> Result<Box<dyn Running + 'a>, Failure> + Sync + 'a;
+
+/// Words the error of a clock that has run out or was cancelled.
+pub(crate) fn stopped(error: &toolbay_ports::Error, limits: Limits) -> Failure {
+    if error.is(code::CANCELLED) {
+        return Failure::new(code::CANCELLED, "The call was cancelled.");
+    }
+    let message = format!(
+        "The call was stopped at its time limit of {} ms. Ask for less at once; the user can raise \
+         the limit with --timeout-ms or limits.timeout_ms.",
+        limits.timeout_ms
+    );
+    Failure::new(code::TIMEOUT, message)
+}
+
+pub(crate) fn too_large(limits: Limits) -> Failure {
+    let message = format!(
+        "The result is over the limit of {} MiB. Ask for less at once; the user can raise the limit \
+         with limits.result_mb.",
+        limits.result_mb
+    );
+    Failure::new(code::RESULT_TOO_LARGE, message)
+}
+
+pub(crate) struct Job<'a> {
+    bay: &'a Toolbay,
+    component: &'a Component,
+    meter: Arc<Meter>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(bay: &'a Toolbay, component: &'a Component, limits: Limits, clock: &Clock) -> Self {
+        Self { bay, component, meter: Arc::new(Meter::new(limits, clock.clone())) }
+    }
+
+    /// The decoders, on this call's budget.
+    pub fn decoders(&self) -> Arc<dyn Decode> {
+        Arc::new(wasm::Decoders::new(self.bay.clone(), self.meter.clone()))
+    }
+
+    /// Runs the call in up to `instances` instances; `None` means one for each core.
+    pub fn execute(
+        &self,
+        code: &wasm::ToolCode,
+        ports: Ports,
+        arguments: &str,
+        settings: &str,
+        instances: Option<usize>,
+    ) -> Result<Output, Failure> {
+        self.meter.check()?;
+        #[cfg(feature = "linked")]
+        if let Some(tool) = crate::linked::find(self.component).filter(|_| self.bay.0.linked) {
+            let spawn = || {
+                crate::linked::instantiate(tool, &self.meter, ports.clone(), arguments, settings)
+            };
+            return parallel::run(&spawn, instances, &self.meter);
+        }
+        let pre = code.get(&self.bay.0.loader, self.component, self.meter.clock())?;
+        let spawn = || wasm::instantiate(pre, &self.meter, ports.clone(), arguments, settings);
+        parallel::run(&spawn, if pre.is_parallel() { instances } else { Some(1) }, &self.meter)
+    }
+
+    /// Checks a result against the limits, and adds what the call used.
+    pub fn answer(&self, result: Result<Output, Failure>) -> Answer {
+        let mut answer = Answer::from(result);
+        if let Err(failure) = self.check(&answer) {
+            answer = failure.into();
+        }
+        answer.usage = self.meter.usage();
+        answer
+    }
+
+    fn check(&self, answer: &Answer) -> Result<(), Failure> {
+        let limits = self.meter.limits();
+        let pictures: usize = answer.images.iter().map(|image| image.data.len()).sum();
+        if (answer.text.len() + pictures) as u64 > limits.result_bytes() {
+            return Err(too_large(limits));
+        }
+        if answer.images.len() > MAX_IMAGES {
+            let message = format!("The result has more than {MAX_IMAGES} pictures. Ask for fewer.");
+            return Err(Failure::new(code::RESULT_TOO_LARGE, message));
+        }
+        let plain = |code: &str| {
+            code.len() <= 64 && code.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+        };
+        let fault = if answer
+            .images
+            .iter()
+            .any(|image| !MEDIA_TYPES.contains(&image.media_type.as_str()))
+        {
+            "a picture that is not PNG, JPEG, GIF or WebP"
+        } else if !answer.code().is_none_or(plain) {
+            "an error code that is not a short snake_case name"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(code::TRAP, format!("The tool is faulty: it returned {fault}.")))
+    }
+}

@@ -1,0 +1,65 @@
+//! The linked transport: the built-in tools as native code, behind the same ports.
+//! It has no fuel and no memory cap, and notices the deadline only where a tool uses a port.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use toolbay_wit::tool::{Failure, Instance, Linked, Output, Ports, Step};
+
+use crate::execute::Running;
+use crate::wasm::Meter;
+use crate::{Component, code};
+
+pub(crate) fn find(component: &Component) -> Option<Linked> {
+    let linked = match component.description().name.as_str() {
+        "read_file" => toolbay_read_file::LINKED,
+        "write_file" => toolbay_write_file::LINKED,
+        "edit_file" => toolbay_edit_file::LINKED,
+        "list_files" => toolbay_list_files::LINKED,
+        "grep" => toolbay_grep::LINKED,
+        "run_command" => toolbay_run_command::LINKED,
+        _ => return None,
+    };
+    component.is_builtin().then_some(linked)
+}
+
+struct Native<'a> {
+    instance: Box<dyn Instance>,
+    meter: &'a Meter,
+}
+
+pub(crate) fn instantiate<'a>(
+    tool: Linked,
+    meter: &'a Meter,
+    ports: Ports,
+    arguments: &str,
+    settings: &str,
+) -> Result<Box<dyn Running + 'a>, Failure> {
+    Ok(Box::new(Native { instance: (tool.instantiate)(ports, arguments, settings), meter }))
+}
+
+impl Native<'_> {
+    fn enter<T>(&mut self, action: impl FnOnce(&mut dyn Instance) -> T) -> Result<T, Failure> {
+        let result = catch_unwind(AssertUnwindSafe(|| action(self.instance.as_mut())));
+        // Once time is up the ports fail, and what the tool made of that is no answer.
+        self.meter.check()?;
+        result.map_err(|_| Failure::new(code::TRAP, "The tool crashed."))
+    }
+}
+
+impl Running for Native<'_> {
+    fn call(&mut self) -> Result<Output, Failure> {
+        self.enter(|instance| instance.call())?
+    }
+
+    fn plan(&mut self) -> Result<Option<Vec<Vec<u8>>>, Failure> {
+        self.enter(|instance| instance.plan())
+    }
+
+    fn work(&mut self, part: Vec<u8>) -> Result<Step, Failure> {
+        self.enter(|instance| instance.work(&part))
+    }
+
+    fn merge(&mut self, found: Vec<Vec<u8>>) -> Result<Output, Failure> {
+        self.enter(|instance| instance.merge(found))?
+    }
+}

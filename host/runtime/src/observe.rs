@@ -1,0 +1,109 @@
+//! Lets a witness, such as an audit log or a recorder, see a call and stand between its tool and
+//! its ports.
+
+use std::sync::Arc;
+
+use toolbay_wit::tool::{Failure, Ports};
+
+use crate::{Answer, Approval, Call, Decision, Tool};
+
+/// A witness of every call.
+pub trait Observer: Send + Sync {
+    /// Hears of a call before anything is judged or run. An error refuses the call.
+    fn begin(&self, call: &Observed<'_>) -> Result<Arc<dyn Observation>, Failure>;
+
+    /// Hears, in place of [`Self::begin`], of a call that named no tool, and of its answer.
+    fn unknown(&self, _call: &Call, _caller: Option<&str>, _answer: &mut Answer) {}
+}
+
+/// A call, as an [`Observer`] first sees it.
+#[non_exhaustive]
+pub struct Observed<'a> {
+    /// The tool.
+    pub tool: &'a Tool,
+    /// Who is calling, if they said.
+    pub caller: Option<&'a str>,
+    /// The arguments, exactly as the tool gets them.
+    pub arguments: &'a str,
+    /// The settings, exactly as the tool gets them.
+    pub settings: &'a str,
+    /// The folder inside the tool's root that the call made its root, if any.
+    pub code_root: Option<&'a str>,
+    /// Whether it is a dry run.
+    pub dry_run: bool,
+}
+
+/// A witness of one call.
+pub trait Observation: Send + Sync {
+    /// Returns the ports that the tool is to use; usually these, wrapped.
+    fn wrap(self: Arc<Self>, ports: Ports) -> Ports;
+
+    /// Whether the call must run in one instance, so that its port traffic has one order.
+    fn needs_one_instance(&self) -> bool {
+        false
+    }
+
+    /// Hears that approval was sought, and what came of it.
+    fn decided(&self, _approval: &Approval, _decision: Decision) {}
+
+    /// Hears the tool's own answer, before the runtime adds to it. Not called if the tool never ran.
+    fn answered(&self, _answer: &Answer) {}
+
+    /// Hears the final answer. A witness that could not do its job says so in the answer.
+    fn end(&self, answer: &mut Answer);
+}
+
+/// All the witnesses of one call.
+#[derive(Clone, Default)]
+pub(crate) struct Witnesses(Vec<Arc<dyn Observation>>);
+
+impl Witnesses {
+    pub fn begin(
+        observers: &[Arc<dyn Observer>],
+        tool: &Tool,
+        call: &Call,
+        arguments: &str,
+        settings: &str,
+    ) -> Result<Self, Failure> {
+        let code_root =
+            tool.root_var.as_ref().and_then(|name| call.vars.get(name)).map(String::as_str);
+        let caller = call.caller.as_deref();
+        let observed =
+            Observed { tool, caller, arguments, settings, code_root, dry_run: call.dry_run };
+        let mut witnesses = Self::default();
+        for observer in observers {
+            let refused = |failure: &Failure| witnesses.end(&mut failure.clone().into());
+            let witness = observer.begin(&observed).inspect_err(refused)?;
+            witnesses.0.push(witness);
+        }
+        Ok(witnesses)
+    }
+
+    pub fn unknown(observers: &[Arc<dyn Observer>], call: &Call, failure: Failure) -> Answer {
+        let mut answer = failure.into();
+        for observer in observers {
+            observer.unknown(call, call.caller.as_deref(), &mut answer);
+        }
+        answer
+    }
+
+    pub fn wrap(&self, ports: Ports) -> Ports {
+        self.0.iter().fold(ports, |ports, witness| witness.clone().wrap(ports))
+    }
+
+    pub fn need_one_instance(&self) -> bool {
+        self.0.iter().any(|witness| witness.needs_one_instance())
+    }
+
+    pub fn decided(&self, approval: &Approval, decision: Decision) {
+        self.0.iter().for_each(|witness| witness.decided(approval, decision));
+    }
+
+    pub fn answered(&self, answer: &Answer) {
+        self.0.iter().for_each(|witness| witness.answered(answer));
+    }
+
+    pub fn end(&self, answer: &mut Answer) {
+        self.0.iter().for_each(|witness| witness.end(answer));
+    }
+}

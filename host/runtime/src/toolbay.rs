@@ -1,0 +1,253 @@
+//! The runtime's handle, and the one way of a call: find the tool, ask the guard, deal out the
+//! ports, execute, add diagnostics.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use toolbay_ports::{Access, Clock, Terms};
+use toolbay_wit::tool::{Capability, Failure, Ports};
+
+use crate::execute::{Job, stopped};
+use crate::guard::Guard;
+use crate::observe::Witnesses;
+use crate::{
+    Answer, Builder, Call, Component, Limits, Observer, Tool, code, diagnostics, guard, wasm,
+};
+
+/// The most JSON that one call's arguments may come to.
+const MAX_ARGUMENT_BYTES: usize = 32 << 20;
+
+/// How long a call whose time is up may take to end. After that its thread is stuck in the system,
+/// as on a dead network disk, and the caller is answered without it.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A set of tools, ready to be called. Cheap to clone, and safe to call from many threads.
+#[derive(Clone)]
+pub struct Toolbay(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    /// The builder's root and grant.
+    pub access: Access,
+    pub tools: Vec<Tool>,
+    pub loader: wasm::Loader,
+    pub instances: Option<usize>,
+    pub use_hints: bool,
+    #[cfg(feature = "linked")]
+    pub linked: bool,
+    pub observers: Vec<Arc<dyn Observer>>,
+    pub guard: guard::ForRuntime,
+    pub diagnostics: diagnostics::Diagnostics,
+}
+
+struct CancelOnDrop(Clock);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+impl Toolbay {
+    /// Starts setting one up.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn new(shared: Shared) -> Self {
+        Self(Arc::new(shared))
+    }
+
+    /// The tools that models may be told of, in the order in which they were added.
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.0.tools.iter().filter(|tool| !self.0.guard.hides(tool))
+    }
+
+    /// The tool with this name.
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.0.tools.iter().find(|tool| tool.name() == name)
+    }
+
+    /// The root, for display. A tool may have another; see [`Tool::root`].
+    pub fn root(&self) -> &str {
+        self.0.access.root_name()
+    }
+
+    /// The builder's root and grant, for the host's own use. No rule or observer applies to it.
+    pub fn access(&self) -> &Access {
+        &self.0.access
+    }
+
+    /// Compiles a tool now, or loads it from the cache, so that its first call need not. It blocks.
+    pub fn prepare(&self, name: &str) -> Result<(), Failure> {
+        let tool = self.tool(name).ok_or_else(|| self.unknown(name))?;
+        tool.code.get(&self.0.loader, &tool.component, &Clock::default()).map(drop)
+    }
+
+    /// Runs a call on one of tokio's blocking threads. The runtime needs its timers enabled.
+    /// Dropping the future cancels the call.
+    pub async fn call(&self, call: Call) -> Answer {
+        let (bay, limits) = (self.clone(), self.limits_for(&call));
+        let clock = CancelOnDrop(clock_for(&call, limits));
+        let mut thread = tokio::task::spawn_blocking({
+            let clock = clock.0.clone();
+            move || bay.answer(call, &clock)
+        });
+        let mut overdue = false;
+        loop {
+            match tokio::time::timeout(GRACE, &mut thread).await {
+                Ok(Ok(answer)) => return answer,
+                Ok(Err(error)) => {
+                    return Failure::new(code::TRAP, format!("The call failed: {error}.")).into();
+                }
+                Err(_) => match clock.0.check() {
+                    Err(error) if overdue => return stopped(&error, limits).into(),
+                    state => overdue = state.is_err(),
+                },
+            }
+        }
+    }
+
+    /// Runs a call on this thread, which must not be running async tasks and needs 2 MiB of stack.
+    pub fn call_blocking(&self, call: Call) -> Answer {
+        let clock = clock_for(&call, self.limits_for(&call));
+        self.answer(call, &clock)
+    }
+
+    /// Runs any component in one instance against ports that you supply, such as a recording's.
+    /// No grant, policy or observer applies; `arguments` and `settings` go in as they are.
+    pub fn call_with_ports(
+        &self,
+        component: &Component,
+        ports: Ports,
+        (arguments, settings): (&str, &str),
+        limits: Limits,
+    ) -> Answer {
+        let (code, clock) = (wasm::ToolCode::default(), Clock::new(limits.timeout()));
+        let job = Job::new(self, component, limits, &clock);
+        job.answer(
+            limits
+                .check()
+                .map_err(|error| Failure::new(code::INVALID_SETTINGS, error.to_string()))
+                .and_then(|()| job.execute(&code, ports, arguments, settings, Some(1))),
+        )
+    }
+
+    fn limits_for(&self, call: &Call) -> Limits {
+        self.tool(&call.tool).map(Tool::limits).unwrap_or_default()
+    }
+
+    fn unknown(&self, name: &str) -> Failure {
+        let name: String = name.chars().take(100).collect();
+        let names: Vec<_> = self.tools().map(Tool::name).collect();
+        let near = names.iter().map(|known| (strsim::osa_distance(&name, known), known)).min();
+        let near =
+            near.filter(|(distance, known)| *distance <= 2 || known.contains(&name.to_lowercase()));
+        let guess = near.map(|(_, known)| format!(" Did you mean {known}?")).unwrap_or_default();
+        let message =
+            format!("There is no tool named {name:?}.{guess} The tools are: {}.", names.join(", "));
+        Failure::new(code::UNKNOWN_TOOL, message)
+    }
+
+    fn answer(&self, call: Call, clock: &Clock) -> Answer {
+        let start = Instant::now();
+        let Some(tool) = self.tool(&call.tool) else {
+            return Witnesses::unknown(&self.0.observers, &call, self.unknown(&call.tool));
+        };
+        let (arguments, settings) = (call.arguments.to_string(), settings_for(tool, &call));
+        let witnesses =
+            match Witnesses::begin(&self.0.observers, tool, &call, &arguments, &settings) {
+                Ok(witnesses) => witnesses,
+                Err(failure) => return failure.into(),
+            };
+        let mut answer = self
+            .guarded(tool, &call, (&arguments, &settings), clock, &witnesses)
+            .unwrap_or_else(Answer::from);
+        answer.usage.wall_ms = (start.elapsed().as_secs_f64() * 1e6).round() / 1e3;
+        witnesses.end(&mut answer);
+        tracing::debug!(
+            tool = tool.name(),
+            code = answer.code(),
+            ms = answer.usage.wall_ms,
+            "call"
+        );
+        answer
+    }
+
+    fn guarded(
+        &self,
+        tool: &Tool,
+        call: &Call,
+        (arguments, settings): (&str, &str),
+        clock: &Clock,
+        witnesses: &Witnesses,
+    ) -> Result<Answer, Failure> {
+        if arguments.len() > MAX_ARGUMENT_BYTES {
+            return Err(Failure::new(
+                code::LIMIT,
+                "The arguments are over the limit of 32 MiB. Send less.",
+            ));
+        }
+        let access = access_for(tool, call)?;
+        let guard = Arc::new(Guard::new(&self.0.guard, tool, call, &access, clock, witnesses));
+        guard.admit()?;
+        let access = match guard.command_grant()? {
+            Some(grant) => access.with_grant(grant),
+            None => access,
+        };
+
+        let session = call.session.clone().unwrap_or_default();
+        let watch = self.0.diagnostics.watch(guard, &access, &session);
+        let terms =
+            Terms::new().clock(clock.clone()).gate(watch.gate()).session(session, tool.kind());
+        let mut ports = access.ports(terms.dry_run(call.dry_run).use_hints(self.0.use_hints));
+
+        let job = Job::new(self, &tool.component, tool.limits, clock);
+        let has = |capability| tool.capabilities.contains(&capability);
+        ports.read = ports.read.filter(|_| has(Capability::Read));
+        ports.write = ports.write.filter(|_| has(Capability::Write));
+        ports.process = ports.process.filter(|_| has(Capability::Process));
+        ports.session = ports.session.filter(|_| has(Capability::Session));
+        ports.decode = has(Capability::Decode).then(|| job.decoders());
+
+        // Parts run in any order, which only a tool that changes nothing can afford.
+        let in_parts = tool.is_read_only() && !witnesses.need_one_instance();
+        let instances = if in_parts { self.0.instances } else { Some(1) };
+        let result = job.execute(&tool.code, witnesses.wrap(ports), arguments, settings, instances);
+        let mut answer = job.answer(result);
+        witnesses.answered(&answer);
+        watch.finish(&mut answer, clock);
+        Ok(answer)
+    }
+}
+
+fn clock_for(call: &Call, limits: Limits) -> Clock {
+    match call.cancel.clone() {
+        Some(token) => Clock::watching(limits.timeout(), move || token.is_cancelled()),
+        None => Clock::new(limits.timeout()),
+    }
+}
+
+fn settings_for(tool: &Tool, call: &Call) -> String {
+    let mut settings = call.settings.clone();
+    settings.extend(tool.settings.clone());
+    settings.insert("memory_bytes".into(), tool.limits.memory_bytes().into());
+    Value::Object(settings).to_string()
+}
+
+/// The tool's access, narrowed to the folder that the call's variable names.
+fn access_for(tool: &Tool, call: &Call) -> Result<Access, Failure> {
+    let Some((name, folder)) =
+        tool.root_var.as_ref().and_then(|name| call.vars.get_key_value(name))
+    else {
+        return Ok(tool.access.clone());
+    };
+    let access = tool.access.within(folder).map_err(|error| {
+        let message = format!("{name} must be a folder inside {}, and {error}.", tool.root());
+        Failure::new(&error.code, message)
+    })?;
+    Ok(match &tool.sandbox {
+        Some(sandboxes) => sandboxes.confine(access),
+        None => access,
+    })
+}

@@ -1,0 +1,74 @@
+//! Runs the picture and PDF decoders for a tool, each time in a fresh store with no port.
+//! A decoder is compiled only when first called, so a text read never pays for one.
+
+use std::sync::Arc;
+
+use toolbay_ports::link::Decoder;
+use toolbay_wit::decode::{Bounds, Decode, Decoded, Document, Region};
+use toolbay_wit::tool::{Failure, Ports};
+use toolbay_wit::{Error, Result};
+use wasmtime::Store;
+use wasmtime::component::InstancePre;
+use wasmtime::error::Context;
+
+use super::instance::Metered;
+use super::meter::{Meter, Role};
+use super::{Lazy, State};
+use crate::{Toolbay, code};
+
+#[derive(Default)]
+pub(super) struct Code {
+    image: Lazy<InstancePre<State>>,
+    pdf: Lazy<InstancePre<State>>,
+}
+
+pub(crate) struct Decoders {
+    bay: Toolbay,
+    meter: Arc<Meter>,
+}
+
+/// A decoder that ends badly is a file that cannot be shown; the tool goes on to say so.
+fn undecoded(failure: Failure) -> Error {
+    match failure.code.as_str() {
+        code::TRAP | code::STACK_OVERFLOW => {
+            Error::new("damaged", "the decoder failed on its content")
+        }
+        code::OUT_OF_MEMORY | code::RESULT_TOO_LARGE => Error::new(code::LIMIT, failure.message),
+        other => Error::new(other, failure.message),
+    }
+}
+
+impl Decoders {
+    pub fn new(bay: Toolbay, meter: Arc<Meter>) -> Self {
+        Self { bay, meter }
+    }
+
+    fn run<T>(
+        &self,
+        (name, code): (&str, &Lazy<InstancePre<State>>),
+        decode: impl FnOnce(Decoder, &mut Store<State>) -> wasmtime::Result<Result<T>>,
+    ) -> Result<T> {
+        let load = || {
+            let builtin = toolbay_builtins::get(name).context("it is not built in")?;
+            self.bay.0.loader.load(name, builtin.sha256, builtin.bytes)
+        };
+        let pre = code.get_or_load(name, self.meter.clock(), load).map_err(undecoded)?;
+        let mut store =
+            Metered::new(&self.meter, Role::Decoder, Ports::default()).map_err(undecoded)?;
+        store
+            .enter(|store| decode(Decoder::new(pre.instantiate(&mut *store)?), store))
+            .map_err(undecoded)?
+    }
+}
+
+impl Decode for Decoders {
+    fn image(&self, file: Vec<u8>, crop: Option<Region>, bounds: Bounds) -> Result<Decoded> {
+        let code = ("decode_image", &self.bay.0.loader.decoders.image);
+        self.run(code, |decoder, store| decoder.image(store, file, crop, bounds))
+    }
+
+    fn pdf(&self, file: Vec<u8>, first: u32, count: u32, bounds: Bounds) -> Result<Document> {
+        let code = ("decode_pdf", &self.bay.0.loader.decoders.pdf);
+        self.run(code, |decoder, store| decoder.pdf(store, file, first, count, bounds))
+    }
+}

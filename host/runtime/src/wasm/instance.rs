@@ -1,0 +1,151 @@
+//! A fresh, metered store, and a name for every way in which a guest can end badly.
+
+use std::sync::Arc;
+
+use toolbay_ports::link::{InertWasi, PortsCtx, Tool, ToolPre};
+use toolbay_wit::tool::{Failure, Output, Ports, Step};
+use wasmtime::component::ResourceTableError;
+use wasmtime::{PoolConcurrencyLimitError, Store, Trap, UpdateDeadline};
+use wasmtime_wasi::{WasiCtxView, WasiView};
+
+use super::engine::{self, MAX_INSTANCES, Ticking};
+use super::meter::{Meter, Role, Share};
+use crate::code;
+use crate::execute::Running;
+
+/// What a guest can hand the host at once: a 256 MB file that is replaced whole, and a margin.
+const MAX_TRANSFER_MB: usize = 320;
+
+/// How much of a crashed guest's last words is quoted.
+const MAX_QUOTED_CHARS: usize = 500;
+
+pub(crate) struct State {
+    pub(super) ports: PortsCtx,
+    wasi: InertWasi,
+    share: Share,
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.ctx()
+    }
+}
+
+/// A store that is used for one call, and never again after a trap.
+pub(super) struct Metered {
+    store: Store<State>,
+    _ticking: Ticking,
+}
+
+impl Metered {
+    pub fn new(meter: &Arc<Meter>, role: Role, ports: Ports) -> Result<Self, Failure> {
+        let host =
+            engine::host().map_err(|error| Failure::new(code::BAD_COMPONENT, error.to_string()))?;
+        let state = State {
+            ports: PortsCtx::new(ports, meter.clock().clone()),
+            wasi: InertWasi::default(),
+            share: Share::new(meter.clone(), role),
+        };
+        let mut store = Store::new(&host.engine, state);
+        store.limiter(|state| &mut state.share);
+        store.set_hostcall_fuel(MAX_TRANSFER_MB << 20);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|store| {
+            store.data().share.meter.check()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+        Ok(Self { store, _ticking: host.ticking() })
+    }
+
+    /// Runs guest code on the fuel that the call has left.
+    pub fn enter<T>(
+        &mut self,
+        guest: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+    ) -> Result<T, Failure> {
+        let Share { meter, role, .. } = &self.store.data().share;
+        let (meter, role) = (meter.clone(), *role);
+        meter.check()?;
+        let fuel = meter.fuel_left();
+        let result = self.store.set_fuel(fuel).and_then(|()| guest(&mut self.store));
+        let within_budget =
+            meter.spend(role, fuel.saturating_sub(self.store.get_fuel().unwrap_or(0)));
+        let value = result.map_err(|error| self.explain(&error, &meter))?;
+        within_budget.map(|()| value)
+    }
+
+    fn explain(&self, error: &wasmtime::Error, meter: &Meter) -> Failure {
+        if let Err(stopped) = meter.check() {
+            return stopped;
+        }
+        let cause = error.root_cause().to_string();
+        let (code, message) = match error.downcast_ref::<Trap>() {
+            Some(Trap::OutOfFuel) => return meter.out_of_fuel(),
+            _ if self.store.data().share.refused => return meter.out_of_memory(),
+            Some(Trap::StackOverflow) => (
+                code::STACK_OVERFLOW,
+                "The tool's calls nested too deeply, and it was stopped.".into(),
+            ),
+            _ if error.is::<PoolConcurrencyLimitError>() => (
+                code::LIMIT,
+                format!(
+                    "This host is running its limit of {MAX_INSTANCES} instances. Try again shortly."
+                ),
+            ),
+            _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
+                (code::LIMIT, "The tool held more handles than its limit, and was stopped.".into())
+            }
+            // wasmtime has no public type for this error.
+            _ if cause.contains("too much data") => (
+                code::RESULT_TOO_LARGE,
+                format!(
+                    "The tool handed over more than {MAX_TRANSFER_MB} MiB at once, and was stopped."
+                ),
+            ),
+            _ => {
+                let said = self.store.data().wasi.stderr();
+                let said: String = said.trim().chars().take(MAX_QUOTED_CHARS).collect();
+                let said = if said.is_empty() { said } else { format!(" It wrote: {said:?}.") };
+                let advice = "This is a fault in the tool; try another way, and tell the user.";
+                (code::TRAP, format!("The tool crashed: {cause}.{said} {advice}"))
+            }
+        };
+        Failure::new(code, message)
+    }
+}
+
+struct Instance<'a> {
+    store: Metered,
+    tool: Tool,
+    arguments: &'a str,
+    settings: &'a str,
+}
+
+pub(crate) fn instantiate<'a>(
+    pre: &ToolPre<State>,
+    meter: &Arc<Meter>,
+    ports: Ports,
+    arguments: &'a str,
+    settings: &'a str,
+) -> Result<Box<dyn Running + 'a>, Failure> {
+    let mut store = Metered::new(meter, Role::Tool, ports)?;
+    let tool = store.enter(|store| pre.instantiate(store))?;
+    Ok(Box::new(Instance { store, tool, arguments, settings }))
+}
+
+impl Running for Instance<'_> {
+    fn call(&mut self) -> Result<Output, Failure> {
+        self.store.enter(|store| self.tool.call(store, self.arguments, self.settings))?
+    }
+
+    fn plan(&mut self) -> Result<Option<Vec<Vec<u8>>>, Failure> {
+        self.store.enter(|store| self.tool.plan(store, self.arguments, self.settings))
+    }
+
+    fn work(&mut self, part: Vec<u8>) -> Result<Step, Failure> {
+        self.store.enter(|store| self.tool.work(store, self.arguments, self.settings, part))
+    }
+
+    fn merge(&mut self, found: Vec<Vec<u8>>) -> Result<Output, Failure> {
+        self.store.enter(|store| self.tool.merge(store, self.arguments, self.settings, &found))?
+    }
+}

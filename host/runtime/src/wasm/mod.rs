@@ -1,0 +1,109 @@
+//! The wasm transport: compiles components when first needed, and gives each call fresh stores.
+
+mod cache;
+mod decoders;
+mod engine;
+mod instance;
+mod meter;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use toolbay_ports::Clock;
+use toolbay_ports::link::ToolPre;
+use toolbay_wit::tool::Failure;
+use wasmtime::component::InstancePre;
+
+pub use cache::default_cache_dir;
+pub(crate) use cache::make_private;
+pub(crate) use decoders::Decoders;
+use instance::State;
+pub(crate) use instance::instantiate;
+pub(crate) use meter::Meter;
+
+use crate::{Component, code};
+
+/// Slow work that a person may want to hear of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// The component with this name is not in the cache, and takes seconds to compile.
+    Compiling(&'a str),
+    /// That has ended.
+    Compiled(&'a str),
+}
+
+pub(crate) type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
+
+/// Turns components into linked native code.
+pub(crate) struct Loader {
+    cache_dir: Option<PathBuf>,
+    progress: Option<Listener>,
+    decoders: decoders::Code,
+}
+
+impl Loader {
+    pub fn new(cache_dir: Option<PathBuf>, progress: Option<Listener>) -> Self {
+        Self { cache_dir, progress, decoders: decoders::Code::default() }
+    }
+
+    fn load(&self, name: &str, sha256: &str, bytes: &[u8]) -> wasmtime::Result<InstancePre<State>> {
+        let host = engine::host()?;
+        let tell = |progress| self.progress.iter().for_each(|listener| listener(progress));
+        let compile = || {
+            tell(Progress::Compiling(name));
+            let compiled = wasmtime::component::Component::from_binary(&host.engine, bytes);
+            tell(Progress::Compiled(name));
+            compiled
+        };
+        let component = match &self.cache_dir {
+            Some(folder) => cache::get_or_compile(folder, &host.engine, sha256, compile)?,
+            None => compile()?,
+        };
+        host.linker.instantiate_pre(&component)
+    }
+}
+
+/// Code that is loaded by the first call that needs it. Loading does not count against a deadline.
+pub(crate) struct Lazy<T>(OnceLock<Result<T, Failure>>);
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<T> Lazy<T> {
+    fn get_or_load(
+        &self,
+        name: &str,
+        clock: &Clock,
+        load: impl FnOnce() -> wasmtime::Result<T>,
+    ) -> Result<&T, Failure> {
+        let _pause = self.0.get().is_none().then(|| clock.pause());
+        let refused = |error: wasmtime::Error| {
+            let message = format!(
+                "The component of {name} cannot be loaded: {error:#}. It must be built against the \
+                 WIT that `toolbay export` writes."
+            );
+            Failure::new(code::BAD_COMPONENT, message)
+        };
+        self.0.get_or_init(|| load().map_err(refused)).as_ref().map_err(Clone::clone)
+    }
+}
+
+pub(crate) type ToolCode = Lazy<ToolPre<State>>;
+
+impl ToolCode {
+    pub fn get(
+        &self,
+        loader: &Loader,
+        component: &Component,
+        clock: &Clock,
+    ) -> Result<&ToolPre<State>, Failure> {
+        let name = &component.description().name;
+        self.get_or_load(name, clock, || {
+            ToolPre::new(loader.load(name, component.sha256(), component.bytes())?)
+        })
+    }
+}
