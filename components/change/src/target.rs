@@ -23,8 +23,8 @@ pub fn path(cx: &Context, given: &str) -> Result<String> {
         return Err(Failure::new(code::INVALID_PATH, message));
     }
     if path.is_empty() || given.ends_with('/') || given.ends_with("/.") {
-        let name = if path.is_empty() { "The root".into() } else { format!("{path}/") };
-        let message = format!("{name} is a folder's path. Name a file in it.");
+        let name = if path.is_empty() { "The path".into() } else { format!("{path}/") };
+        let message = format!("{name} names a folder. Name a file in it.");
         return Err(Failure::new(code::IS_A_DIRECTORY, message));
     }
     Ok(path)

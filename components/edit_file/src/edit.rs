@@ -165,9 +165,12 @@ fn locate(
         let mut sentences = vec![format!("`old_string` is not in {path}.")];
         sentences.extend(is_stale.then(|| stale.into()));
         sentences.extend(miss::already_made(text, old, new));
-        sentences.push(miss::absent(text, old, cx.max_output_chars()).unwrap_or_else(|| {
-            "Nothing in it is close. Check the path, or find the text with grep.".into()
-        }));
+        sentences.push(miss::absent(text, old, cx.max_output_chars()).unwrap_or_else(
+            || match text {
+                "" => "The file is empty: an empty `old_string` fills it.".into(),
+                _ => "Nothing in it is close. Check the path, or find the text with grep.".into(),
+            },
+        ));
         ("no_match", sentences.join(" "))
     };
     Err(Failure::new(if is_stale { "stale" } else { code }, message).with("matches", count))
@@ -201,7 +204,10 @@ fn requote(
 fn notes(plan: &Plan, fit: Fit) -> Vec<String> {
     let mut notes = Vec::new();
     if plan.replacements.len() > 1 {
-        notes.push(format!("It has {}.", plural(plan.replacements.len() as u64, "replacement")));
+        notes.push(format!(
+            "`old_string` was in {}.",
+            plural(plan.replacements.len() as u64, "place")
+        ));
     }
     if fit == Fit::Quotes {
         notes.push("Straight quotes in `old_string` matched curly ones, which are kept.".into());

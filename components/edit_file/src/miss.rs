@@ -166,9 +166,9 @@ impl<'a> Block<'a> {
         } else if all(|real, sent| real.trim_end() == sent.trim_end()) {
             "it differs only in blanks at the ends of lines"
         } else if all(|real, sent| real.contains('\t') && !sent.contains('\t')) {
-            "it differs only by tabs: the file has tabs where `old_string` has spaces"
+            "it differs only by tabs (the file has tabs where `old_string` has spaces)"
         } else if all(|real, sent| sent.contains('\t') && !real.contains('\t')) {
-            "it differs only by tabs: the file has spaces where `old_string` has tabs"
+            "it differs only by tabs (the file has spaces where `old_string` has tabs)"
         } else if all(|real, sent| real.trim_start() == sent.trim_start()) {
             "it differs only in indentation"
         } else {

@@ -20,7 +20,7 @@ use toolbay_text::{Binary, Content, SNIFF_BYTES, Start, seen, size, sniff};
 use crate::notebook::Attempt;
 
 /// Kept out of the output bound for notes, beside the file's name.
-const NOTE_CHARS: usize = 600;
+const NOTE_CHARS: usize = 900;
 
 /// Even with no output bound, an answer must fit in the guest's memory and cross to the host.
 const MAX_ANSWER_CHARS: usize = 16 << 20;
@@ -108,7 +108,7 @@ impl Opened {
     /// How many characters of content an answer has room for.
     fn budget(&self, cx: &Context) -> usize {
         let bound = cx.max_output_chars().min(MAX_ANSWER_CHARS);
-        bound.saturating_sub(NOTE_CHARS + self.shown.len()).max(bound / 4)
+        bound.saturating_sub(NOTE_CHARS + 3 * self.shown.len()).max(bound / 4)
     }
 
     /// Records a picture or PDF that was shown whole.

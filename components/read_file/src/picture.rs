@@ -79,7 +79,12 @@ pub(crate) fn load(
 
 /// A decoder's refusal, as the answer about `shown_path`.
 pub(crate) fn undecoded(shown_path: &str, error: &PortError) -> Failure {
-    Failure::new(&error.code, format!("{shown_path} cannot be shown. {}", error.message))
+    // A decoder gives sentences; a host that had to stop one may give a clause.
+    let message = match error.message.as_str() {
+        cause if cause.ends_with('.') => format!("{shown_path} cannot be shown. {cause}"),
+        cause => format!("{shown_path} cannot be shown: {cause}."),
+    };
+    Failure::new(&error.code, message)
 }
 
 pub(crate) fn image(picture: Picture) -> Image {

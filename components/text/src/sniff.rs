@@ -49,7 +49,7 @@ impl Content {
 pub fn sniff(start: &[u8]) -> Content {
     let head = &start[..start.len().min(SNIFF_BYTES)];
     let text = |encoding, bom| {
-        Content::Text(Format { encoding, bom, lone_cr: ends_lines_with_cr(head, encoding) })
+        Content::Text(Format { encoding, bom, lone_cr: ends_lines_with_cr(start, encoding) })
     };
     match head {
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Content::Binary(binary::UTF32),
@@ -140,13 +140,15 @@ fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
     }
 }
 
-fn ends_lines_with_cr(head: &[u8], encoding: Encoding) -> bool {
+fn ends_lines_with_cr(start: &[u8], encoding: Encoding) -> bool {
     let has = |byte: u8, bytes: &[u8]| match encoding {
         Encoding::Utf8 => memchr::memchr(byte, bytes).is_some(),
         _ => encoding.units(bytes).any(|unit| unit == u16::from(byte)),
     };
     // A CR at the very end of what was looked at may be half of a CRLF.
-    !has(b'\n', head) && has(b'\r', &head[..head.len().min(SNIFF_BYTES - 2)])
+    let head = &start[..start.len().min(SNIFF_BYTES - 2)];
+    // A log can open with a long progress bar, so an LF counts wherever it is.
+    !has(b'\n', head) && has(b'\r', head) && !has(b'\n', start)
 }
 
 #[cfg(test)]
@@ -187,6 +189,7 @@ mod tests {
         assert_eq!(encoding("木".repeat(5000).as_bytes()), Some(Encoding::Utf8));
         let cut = "a".repeat(SNIFF_BYTES - 1) + "\r\n";
         assert_eq!(sniff(cut.as_bytes()), Content::Text(Format::UTF8));
+        assert_eq!(sniff(("1%\r".repeat(5000) + "\n").as_bytes()), Content::Text(Format::UTF8));
         assert!(sniff(b"a\rb\r").text().is_some_and(|format| format.lone_cr));
     }
 }
