@@ -52,7 +52,8 @@ impl Default for SandboxOptions {
 }
 
 impl SandboxOptions {
-    pub(crate) fn memory_limit_mb(&self) -> u64 {
+    /// The limit on memory that is in effect, in MiB; 0 is none.
+    pub fn memory_limit_mb(&self) -> u64 {
         self.memory_mb.unwrap_or_else(|| (crate::os::machine_memory() >> 20) / 4 * 3)
     }
 }

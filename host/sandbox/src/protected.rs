@@ -38,9 +38,11 @@ impl Snapshot {
             let mut queue = vec![top];
             for next in 0..MAX_ENTRIES {
                 let Some(path) = queue.get(next).cloned() else { break };
-                let Ok(facts) = path.metadata().or_else(|_| path.symlink_metadata()) else {
-                    continue;
-                };
+                let Ok(mut facts) = path.symlink_metadata() else { continue };
+                // A link that leads out of the command's reach must not show what is there.
+                if facts.is_symlink() && path.canonicalize().is_ok_and(|real| view.reads(&real)) {
+                    facts = path.metadata().unwrap_or(facts);
+                }
                 if facts.is_dir() {
                     let entries = fs::read_dir(&path).into_iter().flatten().flatten();
                     let mut inside: Vec<_> = entries.map(|entry| entry.path()).collect();

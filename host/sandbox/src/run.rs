@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use toolbay_ports::{Clock, Grant};
-use toolbay_wit::process::{Command, Exit, Outcome};
+use toolbay_wit::process::{Command, Exit, Invocation, Outcome};
 use toolbay_wit::{Error, Result, code};
 
 use crate::SandboxOptions;
@@ -80,8 +80,14 @@ pub(crate) fn run(
     }
     drop(supervised);
 
-    let has_failed = !matches!(exit, Exit::Code(0) | Exit::Stopped(_));
-    let said = if has_failed { capture.ends(SEARCHED_BYTES) } else { String::new() };
+    // In `npm install 2>&1 | tail` the status is not npm's.
+    let hides_failure =
+        matches!(&command.invocation, Invocation::Shell(line) if line.contains("2>&1"));
+    let said = match exit {
+        Exit::Stopped(_) => String::new(),
+        Exit::Code(0) if !hides_failure => String::new(),
+        _ => capture.ends(SEARCHED_BYTES),
+    };
     let too_large = ["File too large", "File size limit exceeded", "EFBIG", "SIGXFSZ"];
     if machine.options.file_size_mb > 0 && too_large.iter().any(|phrase| said.contains(phrase)) {
         notes.push(limit(field::FILE_SIZE, &machine.options));
@@ -189,9 +195,9 @@ fn exit(supervised: &Supervised, timed_out: Option<u64>, options: &SandboxOption
 fn limit(tag: u8, options: &SandboxOptions) -> String {
     let (what, key) = match tag {
         field::CPU => (format!("CPU time, {} s", options.cpu_secs), "cpu_secs"),
-        field::MEMORY => (format!("memory, {} MB", options.memory_limit_mb()), "memory_mb"),
+        field::MEMORY => (format!("memory, {} MB", options.memory_limit_mb()), "command_memory_mb"),
         field::PROCESSES => (format!("processes, {} at a time", options.processes), "processes"),
         _ => (format!("file size, {} MB", options.file_size_mb), "file_size_mb"),
     };
-    format!("The command met the sandbox's limit on {what}. The user can raise sandbox.{key}.")
+    format!("The command met the sandbox's limit on {what}. The user can raise limits.{key}.")
 }

@@ -27,6 +27,8 @@ use crate::{Mode, SandboxOptions};
 
 /// One for each set of patterns that the tools of this root have.
 const MAX_INDEXES: usize = 8;
+/// A start fails if another command replaces a guarded path at that very moment.
+const MAX_ATTEMPTS: u32 = 4;
 
 /// What is learned at the first command, and kept.
 pub(crate) struct Machine {
@@ -38,7 +40,7 @@ pub(crate) struct Machine {
     image: Image,
     shell: PathBuf,
     bubblewrap: OnceLock<Result<Kernel, String>>,
-    landlock: OnceLock<Result<Kernel, String>>,
+    pub landlock: OnceLock<Result<Kernel, String>>,
     toolchains: OnceLock<Readable>,
     /// For commands that cannot write, and for those that can.
     homes: [OnceLock<io::Result<Home>>; 2],
@@ -110,7 +112,7 @@ impl Machine {
         let remedy = match mode {
             Mode::Off => return Ok(None),
             Mode::Auto => "install bubblewrap and allow it user namespaces",
-            _ => "set the sandbox's mode to auto",
+            _ => "set sandbox.backend to auto",
         };
         let message = format!(
             "no sandbox can confine it, since {}. The user can {remedy}, or pass --no-sandbox to \
@@ -142,24 +144,29 @@ impl Machine {
         server: bool,
         streams: &Streams,
     ) -> Result<Started<'_>> {
-        let (launch, fence) = self.prepare(command, grant, server)?;
-        let supervised = match Supervised::start(launch, &self.image, streams.stdio) {
-            Ok(supervised) => supervised,
-            Err(error) => {
-                let cause = complaint(streams.errors, &error);
-                if fence
-                    .is_some_and(|it| it.kernel.has_namespaces() && self.probe(&it.kernel).is_err())
-                {
-                    return self.start(command, grant, server, streams);
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let (launch, fence) = self.prepare(command, grant, server)?;
+            let cause = match Supervised::start(launch, &self.image, streams.stdio) {
+                Ok(supervised) => match &supervised.reports.refusal {
+                    None => return Ok(Started { supervised, fence }),
+                    Some((step, _)) if step == report::MOVED => "its paths keep changing".into(),
+                    Some((step, error)) => return Err(refusal(step, error, command)),
+                },
+                Err(error) => {
+                    if let Some(fence) = fence.filter(|it| it.kernel.has_namespaces()) {
+                        // If the fault is bubblewrap's own, the next attempt goes without it.
+                        let _ = self.probe(&fence.kernel);
+                    }
+                    complaint(streams.errors, &error)
                 }
+            };
+            if attempts == MAX_ATTEMPTS {
                 let message =
                     format!("its sandbox did not start ({cause}). `toolbay doctor` may say more");
                 return Err(Error::new(code::NO_SANDBOX, message));
             }
-        };
-        match &supervised.reports.refusal {
-            Some((step, error)) => Err(refusal(step, error, command)),
-            None => Ok(Started { supervised, fence }),
         }
     }
 

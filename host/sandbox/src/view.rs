@@ -90,6 +90,7 @@ impl View {
         found: &Found,
         own: &[PathBuf],
     ) -> Result<()> {
+        let system = Self { rules: self.rules.clone(), ..Self::default() };
         for (paths, rule) in [(grant.read_roots(), Rule::Read), (grant.write_roots(), Rule::Write)]
         {
             for path in paths {
@@ -125,9 +126,16 @@ impl View {
                 found.denied.len()
             ));
         }
-        found.denied.iter().for_each(|path| self.hide(path, Reason::DenyRead));
+        // A link with a guarded name guards its target, but not the whole project or the system.
+        let is_local = |path: &&PathBuf| {
+            let is_wide = |real: PathBuf| {
+                root.starts_with(&real) || !real.starts_with(root) && system.reads(&real)
+            };
+            !(path.is_symlink() && path.canonicalize().is_ok_and(is_wide))
+        };
+        found.denied.iter().filter(is_local).for_each(|path| self.hide(path, Reason::DenyRead));
         grant.hidden().iter().for_each(|path| self.hide(&root.join(path), Reason::Own));
-        for path in crate::protected::expand(found, self).iter().take(MAX_FROZEN) {
+        for path in crate::protected::expand(found, self).iter().filter(is_local).take(MAX_FROZEN) {
             self.protect(path);
         }
         Ok(())

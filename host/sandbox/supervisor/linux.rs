@@ -2,12 +2,13 @@
 //! Measuring is sampling: a tree can pass a limit for a moment before it is seen.
 #![expect(unsafe_code, reason = "the supervisor is built without crates, so it calls libc itself")]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{CString, c_char, c_long, c_ulong};
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use crate::protocol::{GUARD_FD, field};
 use crate::request::Request;
@@ -55,6 +56,28 @@ pub fn prepare() -> io::Result<()> {
 /// Whether having no children means that the whole tree is gone.
 pub fn tracks_orphans() -> bool {
     true
+}
+
+/// Whether each path is a mount point with the inode that the host saw. Bubblewrap follows links,
+/// so a path that another command swapped for one meanwhile could have brought in anything.
+pub fn has_mounts(mounts: &[(u64, PathBuf)]) -> bool {
+    if mounts.is_empty() {
+        return true;
+    }
+    let table = fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let lines = table.split(|&byte| byte == b'\n');
+    let points: HashSet<_> = lines.filter_map(|it| it.split(|&byte| byte == b' ').nth(4)).collect();
+    mounts.iter().all(|(inode, path)| {
+        let mut escaped = Vec::new();
+        for &byte in path.as_os_str().as_bytes() {
+            match byte {
+                b' ' | b'\t' | b'\n' | b'\\' => escaped.extend(format!("\\{byte:03o}").bytes()),
+                _ => escaped.push(byte),
+            }
+        }
+        points.contains(escaped.as_slice())
+            && (*inode == 0 || path.symlink_metadata().is_ok_and(|it| it.ino() == *inode))
+    })
 }
 
 /// Runs between fork and exec.

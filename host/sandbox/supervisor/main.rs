@@ -64,6 +64,9 @@ fn main() -> io::Result<()> {
 
 fn start(request: &Arc<Request>) -> Result<i32, (&'static str, i32)> {
     let errno = |error: io::Error| error.raw_os_error().unwrap_or(sys::EINVAL);
+    if !os::has_mounts(&request.mounts) {
+        return Err((report::MOVED, 0));
+    }
     std::env::set_current_dir(&request.cwd).map_err(|error| (report::NO_FOLDER, errno(error)))?;
     let (program, args) = request.argv.split_first().ok_or((report::NO_PROGRAM, sys::EINVAL))?;
     let mut command = Command::new(program);

@@ -1,6 +1,7 @@
 //! Without `/proc` and subreapers the tree is the process group, and it is not measured.
 
 use std::io;
+use std::path::PathBuf;
 
 use crate::request::Request;
 use crate::sys;
@@ -11,6 +12,10 @@ pub fn prepare() -> io::Result<()> {
 
 pub fn tracks_orphans() -> bool {
     false
+}
+
+pub fn has_mounts(mounts: &[(u64, PathBuf)]) -> bool {
+    mounts.is_empty()
 }
 
 pub fn confine(request: &Request) -> io::Result<()> {

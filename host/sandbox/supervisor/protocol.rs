@@ -29,6 +29,8 @@ pub mod field {
     pub const FILE_SIZE: u8 = b'f';
     /// A private file system whose contents count as memory.
     pub const RAM_DISK: u8 = b'r';
+    /// A path that must be a mount point, after the inode that must be there (0 for any).
+    pub const MOUNT: u8 = b'v';
     /// A folder to remove at the end.
     pub const TEMP: u8 = b't';
     /// Enforce the ruleset at `GUARD_FD`.
@@ -49,6 +51,8 @@ pub mod report {
     pub const NO_FOLDER: &str = "no-folder";
     /// The program could not be run, with this `errno`.
     pub const NO_PROGRAM: &str = "no-program";
+    /// A path was replaced while the sandbox was being built.
+    pub const MOVED: &str = "moved";
     /// A guard could not be set, with this `errno`.
     pub const NO_GUARD: &str = "no-guard";
     /// The command ended, with this wait status.

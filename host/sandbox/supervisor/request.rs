@@ -18,6 +18,7 @@ pub struct Request {
     pub processes: u64,
     pub file_size: u64,
     pub ram_disks: Vec<PathBuf>,
+    pub mounts: Vec<(u64, PathBuf)>,
     pub temp: Option<PathBuf>,
     pub landlock: bool,
     pub seccomp: Vec<u64>,
@@ -47,6 +48,9 @@ impl Request {
                 field::PROCESSES => request.processes = words.sum(),
                 field::FILE_SIZE => request.file_size = words.sum(),
                 field::RAM_DISK => request.ram_disks.push(text(&bytes).into()),
+                field::MOUNT => {
+                    request.mounts.push((words.next().unwrap_or(0), text(&bytes[8..]).into()));
+                }
                 field::TEMP => request.temp = Some(text(&bytes).into()),
                 field::LANDLOCK => request.landlock = true,
                 field::SECCOMP => request.seccomp.extend(&mut words),

@@ -1,3 +1,1 @@
-//! Tests of run_command and the kernel sandbox through the real components.
-
-#![cfg(test)]
+//! The tests of `run_command` and the kernel sandbox are in `tests/commands`.

@@ -12,7 +12,7 @@ use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::FileType;
 use toolbay_wit::{Error, Result, code};
 
 use super::seccomp::Refuse;
@@ -54,8 +54,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// A path that has gone, or is a link, gets no rule: a link's target has its own or none.
     fn allow(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<()> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-        let Ok(fd) = rustix::fs::open(path, flags, Mode::empty()) else { return Ok(()) };
+        let Ok(fd) = super::open_exactly(path) else { return Ok(()) };
         let access = match rustix::fs::fstat(&fd).map(|it| FileType::from_raw_mode(it.st_mode)) {
             Ok(FileType::Directory) => access,
             Ok(FileType::Symlink) | Err(_) => return Ok(()),
@@ -114,7 +113,7 @@ pub(super) fn build(view: &View, abi: ABI, root: &Path) -> Result<OwnedFd> {
     // POSIX semaphores live here. It cannot be listed, but it is shared with the user's programs.
     let files = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
     let shared = files | AccessFs::MakeReg | AccessFs::RemoveFile;
-    builder.allow(Path::new("/dev/shm"), write & shared)?;
+    builder.allow(&Path::new("/dev/shm").canonicalize().unwrap_or_default(), write & shared)?;
     let fd: Option<OwnedFd> = builder.ruleset.into();
     fd.ok_or_else(|| Error::new(code::NO_SANDBOX, "the kernel made no Landlock ruleset"))
 }

@@ -8,10 +8,12 @@ mod watch;
 
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ::landlock::ABI;
-use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::fs::{CWD, MemfdFlags, OFlags, ResolveFlags, SealFlags};
 use toolbay_wit::Result;
 
 pub(crate) use cgroup::Cgroup;
@@ -20,7 +22,7 @@ pub(crate) use watch::Watch;
 use crate::host::Host;
 use crate::protocol::field;
 use crate::supervised::Launch;
-use crate::view::View;
+use crate::view::{Rule, View};
 
 pub(crate) const HAS_PROC: bool = true;
 
@@ -73,6 +75,21 @@ impl Kernel {
                 }) {
                     launch.field(field::RAM_DISK, disk.as_bytes());
                 }
+                for (path, rule) in &view.rules {
+                    let above = path.parent().and_then(|folder| view.rule(folder));
+                    if path.starts_with(root) && path != root
+                        || above.is_some_and(|it| it.1 != Rule::Read)
+                    {
+                        let inode = match rule {
+                            Rule::Hidden(_) => 0,
+                            _ => open_exactly(path)
+                                .and_then(rustix::fs::fstat)
+                                .map_or(u64::MAX, |it| it.st_ino),
+                        };
+                        let path = path.as_os_str().as_bytes();
+                        launch.field(field::MOUNT, &[&inode.to_ne_bytes(), path].concat());
+                    }
+                }
                 seccomp::Refuse::default()
             }
             Self::Landlock(abi) => {
@@ -83,6 +100,23 @@ impl Kernel {
         };
         launch.field(field::SECCOMP, &seccomp::program(refuse));
         Ok(())
+    }
+}
+
+/// A handle on a real path, unless some part of it has become a link.
+fn open_exactly(path: &Path) -> rustix::io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let open = |flags| rustix::fs::open(path, flags, rustix::fs::Mode::empty());
+    match rustix::fs::openat2(
+        CWD,
+        path,
+        flags,
+        rustix::fs::Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    ) {
+        // Before Linux 5.6, only the last name can be held to that.
+        Err(rustix::io::Errno::NOSYS) => open(flags | OFlags::NOFOLLOW),
+        other => other,
     }
 }
 
@@ -106,4 +140,72 @@ pub(crate) fn sealed_program(bytes: &[u8]) -> Option<File> {
     let seals = SealFlags::SEAL | SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK;
     rustix::fs::fcntl_add_seals(&file, seals).ok()?;
     Some(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use toolbay_ports::{Clock, Grant};
+    use toolbay_wit::process::{Command, Invocation};
+
+    use super::*;
+    use crate::{Mode, SandboxOptions};
+
+    #[test]
+    fn a_path_swapped_after_the_view_was_made_stops_the_start() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let host = Host::new(&root).unwrap();
+        let (guarded, null) = (root.join("a guarded one"), File::open("/dev/null").unwrap());
+        std::fs::create_dir(&guarded).unwrap();
+        let mut view = View::reading(&host, &crate::toolchains::Readable::system());
+        view.rules.extend([(root.clone(), Rule::Write), (guarded.clone(), Rule::Protected)]);
+        let refusals = [false, true].map(|swap| {
+            let mut launch = Launch::default();
+            Kernel::bubblewrap(&host).unwrap().confine(&mut launch, &view, false, &root).unwrap();
+            launch.field(field::CWD, b"/");
+            launch.field(field::ARG, b"/bin/true");
+            if swap {
+                std::fs::rename(&guarded, root.join("away")).unwrap();
+                std::fs::create_dir(&guarded).unwrap();
+            }
+            let (image, stdio) = (crate::image::Image::new().unwrap(), [null.as_fd(); 3]);
+            let mut started = crate::supervised::Supervised::start(launch, &image, stdio).unwrap();
+            started.reports.refusal.take().map(|(step, _)| step)
+        });
+        assert_eq!(refusals, [None, Some("moved".into())]);
+    }
+
+    /// Asking a new kernel for the oldest rules gives what Linux 5.19 would enforce.
+    #[test]
+    fn seccomp_closes_the_gaps_of_the_oldest_landlock() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().join("root");
+        std::fs::create_dir(&root).unwrap();
+        std::fs::write(scratch.path().join("read"), "kept").unwrap();
+        let _listener = std::os::unix::net::UnixListener::bind(scratch.path().join("socket"));
+        let options = SandboxOptions { mode: Mode::Landlock, ..SandboxOptions::default() };
+        let machine = crate::Machine::new(&root, options).unwrap();
+        assert!(machine.landlock.set(Ok(Kernel::Landlock(ABI::V2))).is_ok());
+        let script = "
+import asyncio, os, socket
+for attempt in (
+    lambda: os.truncate('../read', 0),
+    lambda: os.open('../read', os.O_RDONLY | os.O_TRUNC),
+    lambda: socket.socket(socket.AF_UNIX).connect('../socket'),
+    lambda: socket.socketpair(type=socket.SOCK_DGRAM),
+    lambda: open('own', 'w').truncate(),
+    lambda: asyncio.run(asyncio.to_thread(int)),
+):
+    try: attempt(); print('done', end=' ')
+    except OSError: print('refused', end=' ')
+";
+        let words = ["python3", "-c", script].map(String::from).into();
+        let grant = Grant::read_write().with_read_roots([scratch.path()]);
+        let command = Command::new(Invocation::Program(words));
+        let outcome = crate::run::run(&machine, &command, &grant, &Clock::default()).unwrap();
+        let said = String::from_utf8_lossy(&outcome.head);
+        assert_eq!(said, "refused refused refused refused done done ");
+    }
 }

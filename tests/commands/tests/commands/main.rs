@@ -1,0 +1,11 @@
+//! `run_command` and the kernel sandbox, through the real component.
+
+#[macro_use]
+mod stage;
+
+mod answers;
+mod builds;
+mod fences;
+mod lifetime;
+mod network;
+mod seen;
