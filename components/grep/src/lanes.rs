@@ -1,10 +1,13 @@
 //! Runs a pattern's DFA over four stretches of a text at once, for patterns with no literal.
 //!
 //! One DFA waits at every byte for the table lookup before it. Lines are independent, so four
-//! lanes of them can share that wait. It gives up if the pattern needs more states than fit.
+//! lanes of them can share that wait. The lanes run on a small copy of the transitions that the
+//! lazy DFA has made on ASCII, which needs no check at each byte; a line that leaves the copy is
+//! finished by the lazy DFA itself. It gives up if the pattern needs more states than fit.
 
 use std::ops::Range;
 
+use memchr::memrchr;
 use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
@@ -16,19 +19,36 @@ use crate::matcher::{MAX_REGEX_BYTES, line_end};
 /// How far one lane looks ahead, which is wasted if the first match is all that is wanted.
 const LANE_BYTES: usize = 8 << 10;
 
+/// How many bytes each lane takes between two checks.
+const BLOCK: usize = 16;
+
+/// A state of the copy: its number, times 256.
+type State = u16;
+
+/// Where a transition leads that the copy lacks. Nothing leads out of it.
+const LOST: State = 0;
+
+const LINE_START: State = 1 << 8;
+
+/// The next state, at the sum of a state and a byte.
+type Table = [State; 1 << 16];
+
 /// The DFA's states do not fit its memory.
 pub(crate) struct GaveUp;
 
 struct Lane {
+    /// It ends with a newline.
     rest: Range<usize>,
-    state: LazyStateID,
+    state: State,
 }
 
 /// Finds matching lines.
 pub(crate) struct Lanes {
     dfa: DFA,
     cache: Cache,
-    line_start: LazyStateID,
+    table: Box<Table>,
+    /// The lazy DFA's name for each state of the copy, from [`LINE_START`] on.
+    originals: Vec<LazyStateID>,
     /// A position in each matching line before `searched` that was not yet asked for, last first.
     found: Vec<usize>,
     searched: usize,
@@ -40,15 +60,16 @@ impl Lanes {
         let nfa = thompson::Config::new().utf8(false).which_captures(WhichCaptures::None);
         let nfa = nfa.nfa_size_limit(Some(MAX_REGEX_BYTES));
         let nfa = thompson::Compiler::new().configure(nfa).build_from_hir(hir).ok()?;
-        // Clearing the cache would void the other lanes' states, so that must fail instead.
+        // Clearing the cache would void the states in the copy, so that must fail instead.
         let config = DFA::config().minimum_cache_clear_count(Some(0));
         let config = config.cache_capacity(MAX_REGEX_BYTES);
         let dfa = DFA::builder().configure(config).build_from_nfa(nfa).ok()?;
         let mut cache = dfa.create_cache();
         let after_newline = start::Config::new().look_behind(Some(b'\n'));
-        let line_start = dfa.start_state(&mut cache, &after_newline).ok()?;
-        let lanes = Self { dfa, cache, line_start, found: Vec::new(), searched: 0 };
-        (!line_start.is_tagged()).then_some(lanes)
+        let first =
+            dfa.start_state(&mut cache, &after_newline).ok().filter(|id| !id.is_tagged())?;
+        let table = vec![LOST; 1 << 16].try_into().ok()?;
+        Some(Self { dfa, cache, table, originals: vec![first], found: Vec::new(), searched: 0 })
     }
 
     /// A position in the first matching line from `from` on. A text is searched from 0, and then
@@ -65,85 +86,123 @@ impl Lanes {
         Ok(self.found.pop())
     }
 
+    /// Searches the next lines.
     fn search(&mut self, text: &[u8]) -> Result<(), GaveUp> {
         let start = self.searched;
-        let share = (text.len() - start).div_ceil(4).min(LANE_BYTES);
-        let mut lanes = [1, 2, 3, 4].map(|shares| {
+        let ahead = &text[start..text.len().min(start + 4 * LANE_BYTES)];
+        let Some(last) = memrchr(b'\n', ahead) else {
+            self.searched = self.finish_line(text, start, self.originals[0])?;
+            return Ok(());
+        };
+        let mut lanes = [1, 2, 3, 4].map(|quarters| {
             let first = self.searched;
-            let end = line_end(text, (start + shares * share).clamp(first, text.len()));
-            self.searched = text.len().min(end + 1);
-            Lane { rest: first..self.searched, state: self.line_start }
+            self.searched = first.max(line_end(text, start + last * quarters / 4) + 1);
+            Lane { rest: first..self.searched, state: LINE_START }
         });
-        while lanes.iter().all(|lane| !lane.rest.is_empty()) {
-            self.run_all(text, &mut lanes);
-            for lane in &mut lanes {
-                self.step(text, lane)?;
+        while lanes.iter().all(|lane| lane.rest.len() >= BLOCK) {
+            let lost = run(&self.table, text, &mut lanes);
+            for (lane, _) in lanes.iter_mut().zip(lost).filter(|(_, lost)| *lost) {
+                self.walk(text, lane, lane.rest.start + BLOCK)?;
             }
         }
-        for lane in &mut lanes {
-            while !lane.rest.is_empty() {
-                self.run_one(text, lane);
-                self.step(text, lane)?;
+        lanes.iter_mut().try_for_each(|lane| self.walk(text, lane, lane.rest.end))
+    }
+
+    /// Takes one lane byte by byte, at least as far as `end`, and adds to the copy what it lacks.
+    fn walk(&mut self, text: &[u8], lane: &mut Lane, end: usize) -> Result<(), GaveUp> {
+        let (mut at, mut state) = (lane.rest.start, lane.state);
+        while at < end {
+            let place = usize::from(state | State::from(text[at]));
+            if self.table[place] != LOST {
+                (at, state) = (at + 1, self.table[place]);
+                continue;
+            }
+            let original = self.originals[usize::from(state >> 8) - 1];
+            match self.copy(original, text[at])? {
+                Some(next) => self.table[place] = next,
+                None => (at, state) = (self.finish_line(text, at, original)?, LINE_START),
             }
         }
+        (lane.rest.start, lane.state) = (at, state);
         Ok(())
     }
 
-    /// Advances all lanes up to the first byte that is a lane's last or needs a closer look.
-    #[inline(never)]
-    fn run_all(&self, text: &[u8], lanes: &mut [Lane; 4]) {
-        let most = lanes.iter().map(|lane| lane.rest.len() - 1).min().unwrap_or(0);
-        let bytes = |lane: usize| &text[lanes[lane].rest.start..][..most];
-        let (a, b, c, d) = (bytes(0), bytes(1), bytes(2), bytes(3));
-        let mut states = [lanes[0].state, lanes[1].state, lanes[2].state, lanes[3].state];
-        let mut done = 0;
-        while done < most {
-            let go = |lane: usize, bytes: &[u8]| {
-                self.dfa.next_state_untagged(&self.cache, states[lane], bytes[done])
-            };
-            let next = [go(0, a), go(1, b), go(2, c), go(3, d)];
-            if next[0].is_tagged() | next[1].is_tagged() | next[2].is_tagged() | next[3].is_tagged()
-            {
-                break;
-            }
-            states = next;
-            done += 1;
+    /// The state that `byte` leads to, if the copy can hold that transition.
+    fn copy(&mut self, from: LazyStateID, byte: u8) -> Result<Option<State>, GaveUp> {
+        let to = self.dfa.next_state(&mut self.cache, from, byte).map_err(|_| GaveUp)?;
+        if to.is_tagged() || !byte.is_ascii() {
+            return Ok(None);
         }
-        for (lane, state) in lanes.iter_mut().zip(states) {
-            lane.rest.start += done;
-            lane.state = state;
-        }
+        let known = self.originals.iter().position(|original| *original == to);
+        let Ok(number) = u8::try_from(known.unwrap_or(self.originals.len()) + 1) else {
+            return Ok(None);
+        };
+        self.originals.extend(known.is_none().then_some(to));
+        Ok(Some(State::from(number) << 8))
     }
 
-    /// The same for one lane.
-    fn run_one(&self, text: &[u8], lane: &mut Lane) {
-        for &byte in &text[lane.rest.start..lane.rest.end - 1] {
-            let next = self.dfa.next_state_untagged(&self.cache, lane.state, byte);
-            if next.is_tagged() {
+    /// Runs the lazy DFA from `at` to the end of the line, and returns where the next one starts.
+    fn finish_line(
+        &mut self,
+        text: &[u8],
+        at: usize,
+        mut state: LazyStateID,
+    ) -> Result<usize, GaveUp> {
+        let end = line_end(text, at);
+        let Self { dfa, cache, .. } = self;
+        for &byte in &text[at..end] {
+            let next = dfa.next_state_untagged(cache, state, byte);
+            if !next.is_tagged() {
+                state = next;
+                continue;
+            }
+            state = dfa.next_state(cache, state, byte).map_err(|_| GaveUp)?;
+            if state.is_tagged() {
                 break;
             }
-            lane.state = next;
-            lane.rest.start += 1;
         }
-    }
-
-    /// Takes one byte with care. A DFA reports a match one byte after its end.
-    fn step(&mut self, text: &[u8], lane: &mut Lane) -> Result<(), GaveUp> {
-        let (Self { dfa, cache, .. }, at) = (&mut *self, lane.rest.start);
-        lane.state = dfa.next_state(cache, lane.state, text[at]).map_err(|_| GaveUp)?;
-        lane.rest.start += 1;
-        if !lane.state.is_tagged() && lane.rest.is_empty() && text[at] != b'\n' {
-            lane.state = dfa.next_eoi_state(cache, lane.state).map_err(|_| GaveUp)?;
-        }
-        if lane.state.is_match() {
+        // A DFA reports a match one byte after its end.
+        let state = match text.get(end) {
+            _ if state.is_tagged() => Ok(state),
+            Some(&newline) => dfa.next_state(cache, state, newline),
+            None => dfa.next_eoi_state(cache, state),
+        };
+        if state.map_err(|_| GaveUp)?.is_match() {
             self.found.push(at);
         }
-        if lane.state.is_tagged() {
-            lane.rest.start = lane.rest.end.min(line_end(text, at) + 1);
-            lane.state = self.line_start;
-        }
-        Ok(())
+        Ok(end + 1)
     }
+}
+
+/// Advances all lanes by whole blocks, until one is nearly done or some get lost. It tells which
+/// did, and leaves those at the start of their block.
+#[inline(never)]
+fn run(table: &Table, text: &[u8], lanes: &mut [Lane; 4]) -> [bool; 4] {
+    let blocks = |lane: usize| text[lanes[lane].rest.clone()].as_chunks::<BLOCK>().0;
+    let mut before = [lanes[0].state, lanes[1].state, lanes[2].state, lanes[3].state];
+    let (mut after, mut done) = (before, 0);
+    for (((a, b), c), d) in blocks(0).iter().zip(blocks(1)).zip(blocks(2)).zip(blocks(3)) {
+        before = after;
+        // Compilers do not unroll loops for wasm, where each turn also pays for fuel.
+        macro_rules! take {
+            ($($at:literal)*) => {$(
+                let go = |state: State, byte: u8| table[usize::from(state | State::from(byte))];
+                let [w, x, y, z] = after;
+                after = [go(w, a[$at]), go(x, b[$at]), go(y, c[$at]), go(z, d[$at])];
+            )*};
+        }
+        take!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        done += BLOCK;
+        if after[0].min(after[1]).min(after[2].min(after[3])) == LOST {
+            break;
+        }
+    }
+    std::array::from_fn(|index| {
+        let (lane, lost) = (&mut lanes[index], after[index] == LOST);
+        lane.rest.start += if lost { done - BLOCK } else { done };
+        lane.state = if lost { before[index] } else { after[index] };
+        lost
+    })
 }
 
 #[cfg(test)]

@@ -30,6 +30,9 @@ use crate::pattern::{Pattern, Syntax};
 /// How many entries one step visits: about a millisecond's worth.
 const STRIDE: usize = 128;
 
+/// The paths that a scan does not get to are sent again, so it is given about as many as it does.
+const FILES_PER_SCAN: usize = 32;
+
 /// How many lines of one file a limited search of a folder shows, so that it crowds out no other.
 const LINES_PER_FILE: u64 = 50;
 
@@ -227,7 +230,7 @@ fn search_files(
 ) -> Vec<Outcome<Hit>> {
     let (mut outcomes, mut results) = (Vec::with_capacity(paths.len()), 0);
     while outcomes.len() < paths.len() && results < enough {
-        let rest = &paths[outcomes.len()..];
+        let rest = &paths[outcomes.len()..paths.len().min(outcomes.len() + FILES_PER_SCAN)];
         let scanned = cx.fs().scan(rest, matcher.hint.as_ref(), CHUNK_BYTES);
         assert!(!scanned.is_empty(), "the host scanned none of the files");
         for (path, scanned) in rest.iter().zip(scanned) {

@@ -17,6 +17,12 @@ const REACH: usize = 16;
 /// The bytes that the probes of 64 positions can see.
 type Block = [u8; 64 + REACH];
 
+/// See [`skip`].
+type Skip = fn(&[Probe], &[u8], usize) -> (usize, u64);
+
+/// Any number of probes.
+const ANY: usize = 0;
+
 #[inline(always)]
 #[expect(unsafe_code, reason = "the only way to load a vector")]
 fn load(bytes: &[u8], at: usize) -> v128 {
@@ -32,10 +38,11 @@ pub(super) fn is_plain(block: &[u8; 64]) -> bool {
 }
 
 /// Two rare bytes of a literal, and where in it they are.
-#[derive(Clone, Copy)]
 struct Probe {
     offsets: [usize; 2],
     bytes: [v128; 2],
+    /// The bit that tells the cases apart, if they are folded.
+    case: v128,
 }
 
 impl Probe {
@@ -48,61 +55,89 @@ impl Probe {
         let second = places.min_by_key(|&at| rarity(at) + nearness(at)).unwrap_or(0);
         let offsets = [first, second];
         let case = if fold { 0x20 } else { 0 };
-        Self { offsets, bytes: offsets.map(|at| u8x16_splat(literal[at] | case)) }
+        let bytes = offsets.map(|at| u8x16_splat(literal[at] | case));
+        Self { offsets, bytes, case: u8x16_splat(case) }
     }
 
     /// Marks those of the 16 positions from `at` where the literal may start.
     #[inline(always)]
-    fn test<const FOLD: bool>(&self, block: &Block, at: usize) -> v128 {
+    fn test(&self, block: &Block, at: usize) -> v128 {
         let equal = |which: usize| {
             // The remainder changes nothing, but shows the compiler that the load is in bounds.
             let bytes = load(block, at + self.offsets[which] % REACH);
-            let bytes = if FOLD { v128_or(bytes, u8x16_splat(0x20)) } else { bytes };
-            u8x16_eq(bytes, self.bytes[which])
+            u8x16_eq(v128_or(bytes, self.case), self.bytes[which])
         };
         v128_and(equal(0), equal(1))
     }
 }
 
+/// A literal, with its first eight bytes as a word that rules out most places in one step.
+struct Literal {
+    bytes: Vec<u8>,
+    head: u64,
+    /// The bits of `head` that must agree.
+    mask: u64,
+}
+
+impl Literal {
+    fn new(bytes: &[u8], fold: bool) -> Self {
+        let bits = |&byte: &u8| if fold && byte.is_ascii_lowercase() { !0x20 } else { 0xFF };
+        let mask = word(&bytes.iter().map(bits).collect::<Vec<_>>());
+        Self { bytes: bytes.into(), head: word(bytes) & mask, mask }
+    }
+
+    #[inline(always)]
+    fn starts(&self, text: &[u8], first_word: u64, fold: bool) -> bool {
+        let same = |(a, b): (&u8, &u8)| a == b || (fold && *a == b.to_ascii_lowercase());
+        first_word & self.mask == self.head
+            && self.bytes.len() <= text.len()
+            && (self.bytes.len() <= 8 || self.bytes.iter().zip(text).skip(8).all(same))
+    }
+}
+
+/// The first eight bytes, padded with zeros.
+#[inline(always)]
+fn word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(first) => u64::from_le_bytes(*first),
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
 /// Finds the next of a hint's literals.
 pub(crate) struct Prefilter {
-    hint: Hint,
+    literals: Vec<Literal>,
     probes: Vec<Probe>,
+    fold: bool,
+    skip: Skip,
 }
 
 impl Prefilter {
     pub(crate) fn new(hint: &Hint) -> Option<Self> {
-        let probe = |literal: &Vec<u8>| Probe::new(literal, hint.fold_ascii_case);
-        let probes: Vec<_> = hint.literals.iter().map(probe).collect();
-        (probes.len() <= MAX_LITERALS).then(|| Self { hint: hint.clone(), probes })
+        let fold = hint.fold_ascii_case;
+        (hint.literals.len() <= MAX_LITERALS).then(|| Self {
+            literals: hint.literals.iter().map(|bytes| Literal::new(bytes, fold)).collect(),
+            probes: hint.literals.iter().map(|bytes| Probe::new(bytes, fold)).collect(),
+            fold,
+            skip: match hint.literals.len() {
+                1 => skip::<1>,
+                2 => skip::<2>,
+                3 => skip::<3>,
+                4 => skip::<4>,
+                _ => skip::<ANY>,
+            },
+        })
     }
 
-    /// Where the first one starts, at or after `from`.
-    pub(crate) fn find(&self, text: &[u8], from: usize) -> Option<usize> {
-        // With the probes in an array, the loop over them unrolls and they stay in registers.
-        match (self.probes.as_slice(), self.hint.fold_ascii_case) {
-            (&[a], false) => self.scan::<false>([a], text, from),
-            (&[a], true) => self.scan::<true>([a], text, from),
-            (&[a, b], true) => self.scan::<true>([a, b], text, from),
-            (&[a, b, c], true) => self.scan::<true>([a, b, c], text, from),
-            (&[a, b, c, d], true) => self.scan::<true>([a, b, c, d], text, from),
-            (probes, false) => self.scan::<false>(probes, text, from),
-            (probes, true) => self.scan::<true>(probes, text, from),
-        }
-    }
-
-    #[inline(never)]
-    fn scan<const FOLD: bool>(
-        &self,
-        probes: impl AsRef<[Probe]>,
-        text: &[u8],
-        mut at: usize,
-    ) -> Option<usize> {
-        while let Some(block) = text[at..].first_chunk() {
-            let marks = marks::<FOLD>(probes.as_ref(), block);
-            if marks != 0
-                && let Some(found) = self.confirm(text, at, marks)
-            {
+    /// Where the first one starts, at or after `at`.
+    pub(crate) fn find(&self, text: &[u8], mut at: usize) -> Option<usize> {
+        loop {
+            let marks;
+            (at, marks) = (self.skip)(&self.probes, text, at);
+            if marks == 0 {
+                break;
+            }
+            if let Some(found) = self.confirm(text, at, marks) {
                 return Some(found);
             }
             at += 64;
@@ -110,7 +145,7 @@ impl Prefilter {
         while at < text.len() {
             let mut block = [0; _];
             block[..text.len() - at].copy_from_slice(&text[at..]);
-            if let Some(found) = self.confirm(text, at, marks::<FOLD>(&self.probes, &block)) {
+            if let Some(found) = self.confirm(text, at, marks(&self.probes, &block)) {
                 return Some(found);
             }
             at += 64;
@@ -121,15 +156,12 @@ impl Prefilter {
     /// The first marked position after `start` where a literal really is.
     #[inline(always)]
     fn confirm(&self, text: &[u8], start: usize, mut marks: u64) -> Option<usize> {
-        let fold = self.hint.fold_ascii_case;
         while marks != 0 {
             let at = start + marks.trailing_zeros() as usize;
             let rest = text.get(at..)?;
-            let same = |(a, b): (&u8, &u8)| a == b || (fold && *a == b.to_ascii_lowercase());
-            for literal in &self.hint.literals {
-                if literal.len() <= rest.len() && literal.iter().zip(rest).all(same) {
-                    return Some(at);
-                }
+            let first_word = word(rest);
+            if self.literals.iter().any(|literal| literal.starts(rest, first_word, self.fold)) {
+                return Some(at);
             }
             marks &= marks - 1;
         }
@@ -137,15 +169,30 @@ impl Prefilter {
     }
 }
 
+/// The next block with marks, and its marks; else the place where no whole block is left, and 0.
+/// Knowing the `COUNT` of probes lets the loop over them unroll.
+fn skip<const COUNT: usize>(probes: &[Probe], text: &[u8], from: usize) -> (usize, u64) {
+    let probes = if COUNT == ANY { probes } else { &probes[..COUNT] };
+    let (mut rest, mut found) = (&text[from..], 0);
+    while let Some(block) = rest.first_chunk() {
+        found = marks(probes, block);
+        if found != 0 {
+            break;
+        }
+        rest = &rest[64..];
+    }
+    (text.len() - rest.len(), found)
+}
+
 /// A bit for each of a block's first 64 positions where a literal may start.
 #[inline(always)]
-fn marks<const FOLD: bool>(probes: &[Probe], block: &Block) -> u64 {
+fn marks(probes: &[Probe], block: &Block) -> u64 {
     let [mut a, mut b, mut c, mut d] = [u8x16_splat(0); 4];
     for probe in probes {
-        a = v128_or(a, probe.test::<FOLD>(block, 0));
-        b = v128_or(b, probe.test::<FOLD>(block, 16));
-        c = v128_or(c, probe.test::<FOLD>(block, 32));
-        d = v128_or(d, probe.test::<FOLD>(block, 48));
+        a = v128_or(a, probe.test(block, 0));
+        b = v128_or(b, probe.test(block, 16));
+        c = v128_or(c, probe.test(block, 32));
+        d = v128_or(d, probe.test(block, 48));
     }
     if !v128_any_true(v128_or(v128_or(a, b), v128_or(c, d))) {
         return 0;
