@@ -2,6 +2,7 @@
 //! reading, such as `"60000"` and `yes`. Combinators and references are left to serde.
 
 use serde_json::{Map, Value};
+use toolbay_policy::visible;
 
 use crate::Error;
 use crate::error::nearest;
@@ -86,6 +87,13 @@ impl Source {
                     return fail(format!("must be at most {most}"));
                 }
                 Ok(())
+            }
+            // Pasted from a web page, a name in a list would silently match nothing.
+            Value::String(text) if at.ends_with(']') && visible(text) != *text => {
+                fail(format!("holds a hidden character: `{text}`; type it again"))
+            }
+            Value::String(text) if at.ends_with(']') && text.starts_with(['“', '‘', '„']) => {
+                fail(format!("is in curly quotes: {text}; use straight ones"))
             }
             Value::Array(items) => items.iter_mut().enumerate().try_for_each(|(index, item)| {
                 self.check(item, &schema["items"], &format!("{at}[{index}]"))

@@ -66,6 +66,20 @@ impl Layer {
                 format!("`{name}` cannot name a tool; use 1 to 64 letters, digits, `_` and `-`");
             return Err(source.error(&format!("tools.{name}"), message));
         }
+        for (name, tool) in &file.tools {
+            for (list, entries) in
+                [("deny", &tool.deny[..]), ("allow", tool.allow.as_deref().unwrap_or_default())]
+            {
+                if let Some(index) = entries.iter().position(|entry| !is_words(entry)) {
+                    let key = format!("tools.{name}.{list}[{index}]");
+                    let message = format!(
+                        "{key} must be one program or run of words, such as `git push`, not `{}`; patterns go under `permissions`",
+                        entries[index]
+                    );
+                    return Err(source.error(&key, message));
+                }
+            }
+        }
         if let Some(Err(message)) =
             file.diagnostics.as_ref().filter(|_| trusted).map(|d| d.validate())
         {
@@ -130,4 +144,10 @@ impl Layer {
         let allow = rules("allow", &given.allow)?.into_iter().filter(|_| self.trusted);
         Ok(allow.fold(all, Permissions::allow))
     }
+}
+
+/// Whether an entry of a tool's list can match anything. A final ` *` or `:*` changes nothing.
+fn is_words(entry: &str) -> bool {
+    let words = entry.strip_suffix(" *").or_else(|| entry.strip_suffix(":*")).unwrap_or(entry);
+    !words.trim().is_empty() && !words.contains(['*', '(']) && !words.contains(", ")
 }

@@ -119,6 +119,17 @@ fn a_mistake_is_named_with_its_line_and_the_way_out() {
         ("root: .\nroot: .", "2: not valid YAML: duplicate"),
         ("sandbox:\n\tnetwork: true", "indent with spaces"),
         ("root: .\n---\nroot: .", "several documents"),
+        ("sandbox:\n  deny_read: [“.env”]", "2: sandbox.deny_read[0] is in curly quotes"),
+        (
+            "sandbox:\n  deny_read: ['.env\u{200b}']",
+            "2: sandbox.deny_read[0] holds a hidden character: `.env\\u{200b}`",
+        ),
+        ("sandbox:\u{a0}\n  network: true", "no-break space"),
+        (
+            "tools:\n  run_command:\n    deny:\n    - rm, sudo",
+            "4: tools.run_command.deny[0] must be one program",
+        ),
+        ("tools:\n  run_command: {deny: ['Bash(rm *)']}", "patterns go under `permissions`"),
         ("- a", "the file must be a map"),
         ("diagnostics:\n  wait: 1", "2: unknown key `diagnostics.wait`; did you mean `wait_ms`?"),
         ("\"\\e[2J\": 1", "unknown key `\\u{1b}[2J`"),

@@ -188,7 +188,7 @@ impl Config {
         sandbox.file_size_mb =
             limit(|l| l.file_size_mb, sandbox.file_size_mb).unwrap_or(sandbox.file_size_mb);
         if all.iter().any(|(_, limits)| limits.command_memory_mb.is_some()) {
-            sandbox.memory_mb = limit(|l| l.command_memory_mb, 1024);
+            sandbox.memory_mb = limit(|l| l.command_memory_mb, sandbox.memory_limit_mb());
         }
         let mut limits = toolbay_runtime::Limits::default();
         limits.fuel = self.flags.fuel.or(limit(|l| l.fuel, limits.fuel)).unwrap_or(limits.fuel);

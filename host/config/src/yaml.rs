@@ -119,6 +119,9 @@ fn hint(text: &str, line: Option<u64>) -> &'static str {
     let line = line.and_then(|line| text.lines().nth((line as usize).checked_sub(1)?));
     match line.unwrap_or_default() {
         line if line.trim_start_matches(' ').starts_with('\t') => "; indent with spaces, not tabs",
+        _ if text.contains('\u{a0}') => {
+            "; the file has a no-break space, which YAML takes for text"
+        }
         line if line.contains("${") || line.contains("{{") || line.contains('*') => {
             "; put a value that holds `${`, `{{` or `*` in quotes"
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::command::CommandPattern;
 use crate::path::{self, Fence, PathPattern};
 use crate::shell::Script;
-use crate::text::visible_line;
+use crate::text::{visible, visible_line};
 use crate::wildcard::{Match, Wildcard};
 
 /// Matching takes time in proportion to it.
@@ -135,6 +135,9 @@ impl Rule {
         let error = |why: &str| RuleError { rule: visible_line(text, 100), why: why.to_owned() };
         if text.len() > MAX_RULE_BYTES {
             return Err(error("it is longer than 4,096 bytes"));
+        }
+        if visible(text) != text {
+            return Err(error("it holds a hidden character; type it again"));
         }
         let (tool, spec) = match text.split_once('(') {
             Some((tool, rest)) => {

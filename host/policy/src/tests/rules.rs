@@ -143,6 +143,7 @@ fn a_malformed_rule_says_what_is_wrong() {
         ("git push", "`Tool(pattern)`"),
         ("", "tool's name"),
         ("Bash()", "empty"),
+        ("Bash(git\u{a0}push)", "hidden character"),
         ("Read([a)", "unclosed"),
         ("Read(../a)", "`..`"),
         ("Edit(!a)", "negated"),

@@ -39,6 +39,8 @@ pub(crate) struct Guard {
     /// Kept only if a question may need them.
     arguments: Value,
     ask_late: bool,
+    /// Its commands run with no sandbox to enforce the grant.
+    unconfined: bool,
     dry_run: bool,
     read_rules: Vec<Rule>,
     /// The files and folders whose reading was approved.
@@ -93,6 +95,7 @@ impl Guard {
             call: verdict,
             arguments: if needs_arguments { call.arguments.clone() } else { json!({}) },
             ask_late: tool.component.is_builtin() && ASK_LATE.contains(&tool.kind()),
+            unconfined: tool.sandbox().is_some_and(|it| it.mode == toolbay_sandbox::Mode::Off),
             dry_run: call.dry_run,
             read_rules,
             readable: Mutex::default(),
@@ -127,12 +130,17 @@ impl Guard {
         })
     }
 
+    /// What deny rules keep from being read.
+    pub fn unreadable(&self) -> Vec<Fence> {
+        self.policy(&self.permissions).unreadable()
+    }
+
     /// The grant with what the rules forbid taken out, so that the sandbox keeps it from programs
     /// that no rule sees into. `None` if there is nothing to take out.
     pub fn command_grant(&self) -> Result<Option<Grant>, Failure> {
         let Some(mut grant) = self.command_grant.clone() else { return Ok(None) };
         let policy = self.policy(&self.permissions);
-        let (unreadable, unwritable) = (policy.unreadable(), policy.unwritable());
+        let (unreadable, unwritable) = (self.unreadable(), policy.unwritable());
         let no_edits = self.permissions.binds(Mode::Plan)
             || self
                 .permissions
@@ -317,6 +325,13 @@ impl Gate for Guard {
         let mut verdict = policy
             .command(&script, &folder)
             .and(guarded.iter().map(|path| protected(path)).collect());
+        if self.unconfined && grant.write_roots().is_empty() {
+            let only_reading = Permissions::new().mode(Mode::Plan);
+            if self.policy(&only_reading).command(&script, &folder).decision() != Decision::Allow {
+                let why = "the workspace is read-only and the sandbox is off, so only commands that are known just to read can run";
+                verdict = verdict.and(Verdict::deny(why));
+            }
+        }
         let network = command.network && !grant.network();
         if network {
             verdict = verdict.and(Verdict::ask("the command wants the network"));
