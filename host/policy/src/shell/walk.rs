@@ -187,6 +187,11 @@ impl Walk {
         for item in prefix.chain(&name).chain(suffix) {
             match item {
                 Item::IoRedirect(redirect) => {
+                    // In `{name}>file`, the word belongs to the redirection.
+                    if source.last().is_some_and(|word: &String| names_descriptor(word)) {
+                        words.pop();
+                        source.pop();
+                    }
                     let text = self.redirect(redirect);
                     if reads_input(redirect) {
                         input = text;
@@ -226,6 +231,9 @@ impl Walk {
     /// Records a redirection, and returns the text of a here-document or here-string.
     fn redirect(&mut self, redirect: &IoRedirect) -> Option<String> {
         match redirect {
+            IoRedirect::HereDocument(_, here) if end_is_unsure(here) => {
+                self.unknown("the end of a here-document is unclear");
+            }
             IoRedirect::HereDocument(_, here) if here.requires_expansion => {
                 return Some(self.document(&here.doc.value));
             }
@@ -261,4 +269,20 @@ fn reads_input(redirect: &IoRedirect) -> bool {
         }
         IoRedirect::OutputAndError(..) => false,
     }
+}
+
+fn names_descriptor(word: &str) -> bool {
+    let name = word.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
+    !name.is_empty() && name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_')
+}
+
+/// Whether bash might end a here-document elsewhere than the parser did: it unquotes `$'END'`, and
+/// joins continued lines before it looks for the end.
+fn end_is_unsure(here: &ast::IoHereDocument) -> bool {
+    let (end, text) = (&here.here_end.value, &here.doc.value);
+    let joined =
+        || text.replace("\\\n", "").lines().any(|line| line.trim_start_matches('\t') == end);
+    end.contains("$'")
+        || end.contains("$\"")
+        || (here.requires_expansion && (text.ends_with("\\\n") || joined()))
 }

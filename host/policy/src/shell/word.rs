@@ -72,6 +72,9 @@ impl Walk {
                     if text.ends_with("@P}") {
                         self.unknown("it expands a variable as a prompt");
                     }
+                    if !quoted && (text.contains("<(") || text.contains(">(")) {
+                        self.unknown("it has a process substitution inside `${...}`");
+                    }
                     if let Some(inner) = text.strip_prefix("${") {
                         self.nested(|walk| drop(walk.document(inner)));
                     }

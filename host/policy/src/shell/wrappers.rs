@@ -31,6 +31,8 @@ const fn wrapper(
 
 const WRAPPERS: &[Wrapper] = &[
     wrapper("nohup builtin noglob command", "", "", 0, Role::Transparent),
+    // What the parser leaves of `time -- ! command`.
+    wrapper("-- !", "", "", 0, Role::Transparent),
     wrapper("exec", "a", "", 0, Role::Transparent),
     wrapper("timeout", "ks", "kill-after signal", 1, Role::Transparent),
     wrapper("time", "fo", "format output", 0, Role::Transparent),

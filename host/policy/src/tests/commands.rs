@@ -14,6 +14,9 @@ const CARRIERS: &[&str] = &[
     "echo a |& CMD",
     "! CMD",
     "time CMD",
+    "time -- CMD",
+    "{fd}>/dev/null CMD",
+    "echo \"$(case a in (a) CMD;; esac)\"",
     "(CMD)",
     "( (CMD) )",
     "((CMD) )",
@@ -177,6 +180,10 @@ const RUN_TIME: &[&str] = &[
     "xargs -I% sh -c 'ls %'",
     "cat <<E\n$(git push\nE",
     "echo 99999999999>a",
+    "echo ${a:-<(git push)}",
+    "cat <<E\nE\\\n\ngit push\nE",
+    "cat <<E\na\\\nE\necho '$(git push)'",
+    "cat <<$'E'\nE\ngit push\n$E",
 ];
 
 #[test]
