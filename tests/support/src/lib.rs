@@ -1,10 +1,15 @@
 //! What Toolbay's tests share: a scratch project with the real components, and the peer programs.
 
+#[cfg(target_os = "linux")]
+mod pty;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+#[cfg(target_os = "linux")]
+pub use pty::Pty;
 use tempfile::TempDir;
 pub use toolbay_runtime::{Answer, Call, json};
 use toolbay_runtime::{Builder, Grant, Session, Toolbay, Value};
@@ -42,6 +47,22 @@ pub fn binary() -> PathBuf {
     let binary = std::env::var_os("TOOLBAY_BIN").map_or_else(beside, PathBuf::from);
     assert!(binary.is_file(), "the test needs the binary: run scripts/test, which builds it");
     binary
+}
+
+/// `command`, with its folder and environment, as the last arguments of another program.
+pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(peer(wrapper[0]));
+    outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
+    }
+    if let Some(folder) = command.get_current_dir() {
+        outer.current_dir(folder);
+    }
+    outer
 }
 
 /// Builds a package of this workspace as a component. It uses the folder and the flags of the

@@ -46,7 +46,7 @@ fn a_denied_file_is_out_of_reach_by_any_name() {
     symlink("a/.env", root.path().join("alias")).unwrap();
     symlink("keys", root.path().join("door")).unwrap();
     let ports = ports(&root, Grant::read_write().deny_read([".env", "keys/"]).unwrap());
-    assert_eq!(tree(&ports), ["a/", "a/keys=a file", "alias!denied", "door!denied"]);
+    assert_eq!(tree(&ports), ["a/", "a/keys=a file", "alias!denied", "door!is_a_directory"]);
     assert_eq!(ports.fs().open("door/k").err().unwrap().code, "denied");
     assert_eq!(
         ports.fs().list_folders(&["door".into()], false)[0].as_ref().unwrap_err().code,

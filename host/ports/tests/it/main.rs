@@ -6,7 +6,7 @@ mod grant;
 mod scan;
 mod session;
 
-use toolbay_ports::wit::fs::Change;
+use toolbay_ports::wit::fs::{Change, Kind};
 use toolbay_ports::wit::tool::Ports;
 use toolbay_ports::{Access, DiskFs, Grant, Terms, version_of};
 
@@ -33,17 +33,15 @@ fn tree(ports: &Ports) -> Vec<String> {
             ports.fs().list_folders(std::slice::from_ref(&folder), false).remove(0).unwrap().entries
         {
             let path = format!("{folder}/{}", entry.name).trim_start_matches('/').to_owned();
-            match ports.fs().open(&path) {
-                Ok(file) => found.push(format!(
-                    "{path}={}",
-                    String::from_utf8(file.read(0, 999).unwrap()).unwrap()
-                )),
-                Err(error) if error.is("is_a_directory") => {
-                    found.push(format!("{path}/"));
-                    folders.push(path);
-                }
-                Err(error) => found.push(format!("{path}!{}", error.code)),
+            if entry.kind == Kind::Directory {
+                found.push(format!("{path}/"));
+                folders.push(path);
+                continue;
             }
+            found.push(match ports.fs().open(&path).and_then(|file| file.read(0, 999)) {
+                Ok(bytes) => format!("{path}={}", String::from_utf8(bytes).unwrap()),
+                Err(error) => format!("{path}!{}", error.code),
+            });
         }
     }
     found.sort();

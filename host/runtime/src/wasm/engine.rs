@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit};
 use toolbay_ports::link;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
@@ -43,6 +44,8 @@ fn config() -> Config {
     config.consume_fuel(true).epoch_interruption(true);
     // One binary must compute the same on every host.
     config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
+    // A memory's first image is kept in an anonymous file, to which a limit on file sizes applies.
+    config.memory_init_cow(getrlimit(Resource::Fsize).current.is_none_or(|most| most >= 1 << 30));
     config.wasm_backtrace_max_frames(None).generate_address_map(false);
     config
 }

@@ -1,0 +1,45 @@
+//! The instances of a parallel call share one budget, and one that fails ends them all.
+
+use toolbay_runtime::{Capability, Limits};
+use toolbay_test_support::Project;
+
+use crate::{act, unruly};
+
+fn project(limits: Limits) -> Project {
+    Project::new().with(|builder| {
+        builder.instances(4).tool(unruly().allow([Capability::Read]).limits(limits))
+    })
+}
+
+#[test]
+fn every_part_is_done_once() {
+    let all: Vec<_> = (0..40).collect();
+    assert_eq!(act(&project(Limits::default()), "busy_parts", "").text, format!("{all:?}"));
+}
+
+#[test]
+fn a_tool_that_can_write_is_never_split() {
+    assert_eq!(
+        act(&crate::project(Limits::default()).with(|b| b.instances(4)), "busy_parts", "").text,
+        "done"
+    );
+}
+
+#[test]
+fn fuel_is_shared() {
+    let needed = act(&project(Limits::default()), "busy_parts", "").usage.fuel;
+    let answer = act(&project(Limits::default().with_fuel(needed / 2)), "busy_parts", "");
+    assert_eq!(answer.code(), Some("out_of_fuel"));
+}
+
+#[test]
+fn one_part_that_spins_ends_the_call() {
+    let answer = act(&project(Limits::default().with_fuel(50_000_000)), "spin_in_one_part", "");
+    assert_eq!(answer.code(), Some("out_of_fuel"));
+}
+
+#[test]
+fn parts_cannot_pile_up_in_the_host() {
+    let answer = act(&project(Limits::default().with_result_mb(1)), "endless_parts", "");
+    assert_eq!(answer.code(), Some("result_too_large"));
+}
