@@ -1,35 +1,29 @@
-//! Compiles one crate of this workspace to a component.
+//! Compiles crates of this workspace to components.
 //!
 //! The bytes depend on the sources and the toolchain alone: the caller's flags are dropped, and
 //! paths are remapped.
 
-use std::env;
 use std::error::Error;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, io};
 
 const TARGET: &str = "wasm32-wasip2";
 
-/// Each component's name, and the package that it is built from.
-pub const COMPONENTS: &[(&str, &str)] = &[
-    ("read_file", "toolbay-read-file"),
-    ("write_file", "toolbay-write-file"),
-    ("edit_file", "toolbay-edit-file"),
-    ("list_files", "toolbay-list-files"),
-    ("grep", "toolbay-grep"),
-    ("run_command", "toolbay-run-command"),
-    ("decode_image", "toolbay-decode-image"),
-    ("decode_pdf", "toolbay-decode-pdf"),
-];
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-fn has_target() -> Result<bool, Box<dyn Error>> {
+fn rustc(args: &[&str]) -> Result<String> {
     let rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
-    let out = Command::new(rustc).args(["--print=target-libdir", "--target", TARGET]).output()?;
-    Ok(Path::new(String::from_utf8(out.stdout)?.trim()).is_dir())
+    Ok(String::from_utf8(Command::new(rustc).args(args).output()?.stdout)?.trim().into())
+}
+
+fn has_target() -> Result<bool> {
+    Ok(Path::new(&rustc(&["--print=target-libdir", "--target", TARGET])?).is_dir())
 }
 
 /// `cargo install` runs no set-up script, so the build adds the target itself.
-fn ensure_target() -> Result<(), Box<dyn Error>> {
+fn ensure_target() -> Result<()> {
     if has_target()? {
         return Ok(());
     }
@@ -41,36 +35,94 @@ fn ensure_target() -> Result<(), Box<dyn Error>> {
     Err(format!("Rust's {TARGET} target is missing: run `rustup target add {TARGET}`").into())
 }
 
-/// Builds `package` and returns the component's path.
-pub fn component(
-    workspace: &Path,
-    target_dir: &Path,
-    package: &str,
-) -> Result<PathBuf, Box<dyn Error>> {
-    ensure_target()?;
+fn flags() -> Result<String> {
+    let mut flags = vec!["-Ctarget-feature=+simd128".to_owned()];
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let mut flags = vec!["-Ctarget-feature=+simd128".to_owned()];
     flags.extend(cargo_home.map(|home| format!("--remap-path-prefix={}=cargo", home.display())));
 
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    let inherited = ["CARGO_PROFILE_", "CARGO_BUILD_", "CARGO_INCREMENTAL", "RUSTC_WORKSPACE_"];
-    for (name, _) in env::vars_os() {
-        if inherited.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            cargo.env_remove(name);
+    // With the rust-src component, the standard library's paths would name this machine's copy.
+    let library = Path::new(&rustc(&["--print=sysroot"])?).join("lib/rustlib/src/rust");
+    if library.is_dir()
+        && let Some(commit) =
+            rustc(&["-vV"])?.lines().find_map(|line| line.strip_prefix("commit-hash: "))
+    {
+        flags.push(format!("--remap-path-prefix={}=/rustc/{commit}", library.display()));
+    }
+    Ok(flags.join("\x1f"))
+}
+
+/// Builds guests from one workspace. It keeps other builds out of its target folder.
+pub struct Compiler {
+    workspace: PathBuf,
+    target_dir: PathBuf,
+    flags: String,
+    _lock: File,
+}
+
+impl Compiler {
+    pub fn new(workspace: PathBuf, target_dir: PathBuf) -> Result<Self> {
+        ensure_target()?;
+        fs::create_dir_all(&target_dir)?;
+        let lock = File::create(target_dir.join("lock"))?;
+        lock.lock()?;
+        let compiler = Self { workspace, target_dir, flags: flags()?, _lock: lock };
+        compiler.forget_other_checkouts()?;
+        Ok(compiler)
+    }
+
+    /// Cargo judges a workspace's crates by relative path and time, so it would take those of
+    /// another checkout for fresh, as after a git dependency has moved to an earlier revision.
+    fn forget_other_checkouts(&self) -> io::Result<()> {
+        let (stamp, ours) =
+            (self.target_dir.join("workspace"), self.workspace.as_os_str().as_encoded_bytes());
+        if fs::read(&stamp).is_ok_and(|theirs| theirs != ours) {
+            for profile in [self.target_dir.join("component"), self.output_dir()] {
+                for unit in
+                    fs::read_dir(profile.join(".fingerprint")).into_iter().flatten().flatten()
+                {
+                    if unit.file_name().to_string_lossy().starts_with("toolbay-") {
+                        fs::remove_dir_all(unit.path())?;
+                    }
+                }
+            }
         }
+        fs::write(stamp, ours)
     }
-    let status = cargo
-        .current_dir(workspace)
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        .args(["rustc", "--locked", "--lib", "--crate-type=cdylib", "--profile=component"])
-        .args(["--target", TARGET, "--package", package, "--target-dir"])
-        .arg(target_dir)
-        .stdout(Stdio::null())
-        .status()?;
-    if !status.success() {
-        return Err(format!("{package} did not build for {TARGET}").into());
+
+    fn output_dir(&self) -> PathBuf {
+        self.target_dir.join(TARGET).join("component")
     }
-    let file = format!("{}.wasm", package.replace('-', "_"));
-    Ok(target_dir.join(TARGET).join("component").join(file))
+
+    /// Builds `components/NAME`, and returns the component's path.
+    pub fn component(&self, name: &str) -> Result<PathBuf> {
+        let package = format!("toolbay-{}", name.replace('_', "-"));
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        let inherited = [
+            "CARGO_BUILD_",
+            "CARGO_INCREMENTAL",
+            "CARGO_PROFILE_",
+            "CARGO_RESOLVER_",
+            "CARGO_UNSTABLE_",
+            "RUSTC_BOOTSTRAP",
+            "RUSTC_WORKSPACE_",
+        ];
+        for (name, _) in env::vars_os() {
+            if inherited.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                cargo.env_remove(name);
+            }
+        }
+        let status = cargo
+            .current_dir(&self.workspace)
+            .env("CARGO_ENCODED_RUSTFLAGS", &self.flags)
+            .args(["rustc", "--locked", "--lib", "--crate-type=cdylib", "--profile=component"])
+            .args(["--target", TARGET, "--package", &package, "--target-dir"])
+            .arg(&self.target_dir)
+            .stdout(Stdio::null())
+            .status()?;
+        if !status.success() {
+            return Err(format!("{package} did not build for {TARGET}").into());
+        }
+        Ok(self.output_dir().join(format!("toolbay_{name}.wasm")))
+    }
 }

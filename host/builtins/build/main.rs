@@ -3,44 +3,63 @@
 //! Ready ones come from the folder that `TOOLBAY_PREBUILT_COMPONENTS` names, or from `prebuilt/`
 //! in a packaged copy of this crate, which has no sources beside it.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 mod compile;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// The folders under `components/` that are built.
+const COMPONENTS: &[&str] = &[
+    "read_file",
+    "write_file",
+    "edit_file",
+    "list_files",
+    "grep",
+    "run_command",
+    "decode_image",
+    "decode_pdf",
+    "wasi_adapter",
+    "wasi_command",
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let here = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     println!("cargo::rerun-if-env-changed=TOOLBAY_PREBUILT_COMPONENTS");
-    let prebuilt = env::var_os("TOOLBAY_PREBUILT_COMPONENTS").map(PathBuf::from);
-    let prebuilt = prebuilt.or_else(|| Some(here.join("prebuilt")).filter(|dir| dir.is_dir()));
+    let named = env::var_os("TOOLBAY_PREBUILT_COMPONENTS").filter(|folder| !folder.is_empty());
+    let packaged = || Some(here.join("prebuilt")).filter(|folder| folder.is_dir());
 
-    let mut table = String::from("&[\n");
-    for (name, package) in compile::COMPONENTS {
-        let source = match &prebuilt {
-            Some(dir) => {
-                let file = dir.join(format!("{name}.wasm"));
-                watch(&file);
-                file
-            }
-            None => {
-                let workspace = here.join("../..").canonicalize()?;
-                for input in ["components", "wit", "Cargo.toml", "Cargo.lock"] {
-                    watch(&workspace.join(input));
-                }
-                compile::component(&workspace, &target_dir(&out), package)?
-            }
-        };
-        let bytes = fs::read(&source).map_err(|error| format!("{}: {error}", source.display()))?;
-        fs::write(out.join(format!("{name}.wasm")), &bytes)?;
-        let sha256 = <sha2::Sha256 as sha2::Digest>::digest(&bytes);
-        table += &format!(
-            "Builtin {{ name: {name:?}, sha256: \"{sha256:x}\", \
-             bytes: include_bytes!(concat!(env!(\"OUT_DIR\"), \"/{name}.wasm\")) }},\n"
-        );
+    if let Some(folder) = named.map(PathBuf::from).or_else(packaged) {
+        for name in COMPONENTS {
+            let file = folder.join(format!("{name}.wasm"));
+            watch(&file);
+            embed(name, &file, &out)?;
+        }
+        return Ok(());
     }
-    fs::write(out.join("table.rs"), table + "]")?;
-    Ok(())
+    let workspace = here.join("../..").canonicalize()?;
+    if !workspace.join("components/sdk").is_dir() {
+        return Err("the components' sources are not beside this copy of toolbay-builtins: set \
+                    TOOLBAY_PREBUILT_COMPONENTS to a folder that `toolbay export` wrote"
+            .into());
+    }
+    for input in ["components", "wit", "Cargo.toml", "Cargo.lock"] {
+        watch(&workspace.join(input));
+    }
+    let compiler = compile::Compiler::new(workspace, target_dir(&out))?;
+    COMPONENTS.iter().try_for_each(|name| embed(name, &compiler.component(name)?, &out))
+}
+
+/// Writes `NAME.wasm`, and `NAME.rs` with the expression that embeds it.
+fn embed(name: &str, source: &Path, out: &Path) -> Result<(), Box<dyn Error>> {
+    let bytes = fs::read(source).map_err(|error| format!("{}: {error}", source.display()))?;
+    let sha256 = <sha2::Sha256 as sha2::Digest>::digest(&bytes);
+    let expression = format!(
+        "Builtin {{ name: {name:?}, sha256: \"{sha256:x}\", bytes: include_bytes!(\"{name}.wasm\") }}"
+    );
+    fs::write(out.join(format!("{name}.wasm")), &bytes)?;
+    Ok(fs::write(out.join(format!("{name}.rs")), expression)?)
 }
 
 fn watch(path: &Path) {

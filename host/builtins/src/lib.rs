@@ -1,4 +1,5 @@
-//! Toolbay's built-in components, as bytes: the six tools and the two decoders.
+//! Toolbay's built-in components, as bytes: the six tools, the two decoders, and the two parts
+//! that make a WASI command of a tool.
 //!
 //! The build script compiles them from source for `wasm32-wasip2`, adding that target with rustup
 //! if it is missing.
@@ -7,7 +8,7 @@
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Builtin {
-    /// A tool's name, or `decode_image` or `decode_pdf`.
+    /// A tool's name, or one such as `decode_pdf`.
     pub name: &'static str,
     /// The SHA-256 of `bytes`, in hex.
     pub sha256: &'static str,
@@ -16,20 +17,41 @@ pub struct Builtin {
 }
 
 impl Builtin {
-    /// Whether it is a tool, and not a decoder.
+    /// Whether it is a tool, and not a decoder or a part of a WASI command.
     pub fn is_tool(&self) -> bool {
-        !self.name.starts_with("decode_")
+        !self.name.starts_with("decode_") && !self.name.starts_with("wasi_")
     }
 }
 
-static ALL: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/table.rs"));
+macro_rules! built {
+    ($name:literal) => {
+        include!(concat!(env!("OUT_DIR"), "/", $name, ".rs"))
+    };
+}
 
-/// Every built-in component, the tools first.
+static ALL: &[Builtin] = &[
+    built!("read_file"),
+    built!("write_file"),
+    built!("edit_file"),
+    built!("list_files"),
+    built!("grep"),
+    built!("run_command"),
+    built!("decode_image"),
+    built!("decode_pdf"),
+];
+
+/// Exports the Fs port and an empty session, on top of `wasi:filesystem`.
+pub static WASI_ADAPTER: Builtin = built!("wasi_adapter");
+
+/// Imports a tool, and exports `wasi:cli/run`.
+pub static WASI_COMMAND: Builtin = built!("wasi_command");
+
+/// The tools, and then the decoders.
 pub fn all() -> &'static [Builtin] {
     ALL
 }
 
-/// The built-in component with this name.
+/// The tool or decoder with this name.
 pub fn get(name: &str) -> Option<&'static Builtin> {
     ALL.iter().find(|builtin| builtin.name == name)
 }

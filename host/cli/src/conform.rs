@@ -1,0 +1,173 @@
+//! `toolbay conform`: runs the conformance suite against a host command, or against this runtime.
+//! It reads no config, since the suite's answers are those of the defaults.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use toolbay_conformance::{Bench, Case, Error, Host, Need, Program, Request, Suite};
+use toolbay_runtime::{Call, Grant, Limits, Session, Status, Toolbay, Value, json};
+
+use crate::{Exit, export, setup, ui};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  toolbay conform                                       Test this Toolbay's own runtime
+  toolbay conform -- python3 conform.py                 Test another host
+  toolbay conform --without process --only grep/ -- ./my-host
+
+Of the flags for grants and limits, only --timeout-ms applies: the time for each answer.";
+
+/// A host's first answer may wait for its compiler.
+const DEFAULT_TIMEOUT_MS: u64 = 300_000;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Lack {
+    Session,
+    Process,
+    Decode,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Leave out the cases that need these
+    #[arg(long, value_name = "PORTS", value_delimiter = ',')]
+    without: Vec<Lack>,
+    /// Run only the cases whose names hold this text
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+    /// Take the cases from this folder instead of the built-in suite
+    #[arg(long, value_name = "DIR")]
+    suite: Option<PathBuf>,
+    /// Record the host's answers in the --suite folder as the right ones
+    #[arg(long, requires = "suite", conflicts_with_all = ["without", "only", "json"])]
+    bless: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// The host, which runs unconfined [default: this Toolbay's runtime]
+    #[arg(last = true, value_name = "HOST-COMMAND")]
+    host: Vec<OsString>,
+}
+
+impl Args {
+    fn selects(&self, case: &Case) -> bool {
+        let lacks = |lack: &Lack| {
+            case.needs(match lack {
+                Lack::Session => Need::Session,
+                Lack::Process => Need::Process,
+                Lack::Decode => Need::Decode,
+            })
+        };
+        case.name().contains(self.only.as_deref().unwrap_or_default())
+            && !self.without.iter().any(lacks)
+    }
+}
+
+struct Runtime {
+    bay: Toolbay,
+    session: (u64, Session),
+}
+
+impl Host for Runtime {
+    fn call(&mut self, request: &Request) -> Result<Value, String> {
+        if self.session.0 != request.session {
+            self.session = (request.session, Session::new());
+        }
+        let mut call = Call::new(&request.tool, request.arguments.clone()).session(&self.session.1);
+        for (name, value) in &request.settings {
+            call = call.default_setting(name, value.clone());
+        }
+        serde_json::to_value(self.bay.call_blocking(call)).map_err(|error| error.to_string())
+    }
+}
+
+impl From<Error> for Exit {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Suite(_) => Self::usage(error),
+            _ => Self::failed(error),
+        }
+    }
+}
+
+/// A flag that seemed to confine the host, and did not, would be worse than an error.
+fn check_flags(flags: &setup::Flags) -> Result<(), Exit> {
+    let given = [
+        ("--root", flags.root.is_some()),
+        ("--config", flags.config.is_some()),
+        ("--trusted", flags.trusted),
+        ("--read-only", flags.read_only),
+        ("--network", flags.network),
+        ("--no-sandbox", flags.no_sandbox),
+        ("--yes", flags.yes),
+        ("--fuel", flags.fuel.is_some()),
+        ("--audit-log", flags.audit_log.is_some()),
+    ];
+    match given.iter().find(|(_, given)| *given) {
+        Some((flag, _)) => Err(Exit::usage(format!(
+            "{flag} does not apply to conform, whose cases run in a scratch folder with the defaults"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    check_flags(flags)?;
+    let timeout_ms = flags.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
+    let (bench, exported) = (Bench::new()?, tempfile::tempdir()?);
+    let mut host: Box<dyn Host> = match args.host.split_first() {
+        Some((program, words)) => {
+            export::write(exported.path())?;
+            let mut command = Command::new(program);
+            command.args(words);
+            Box::new(Program::start(command, exported.path(), Duration::from_millis(timeout_ms))?)
+        }
+        None => {
+            let builder = Toolbay::builder().root(bench.root()).grant(Grant::read_write());
+            let builder = builder.limits(Limits::default().with_timeout_ms(timeout_ms));
+            #[cfg(feature = "linked")]
+            let builder = builder.linked(flags.linked);
+            let bay = builder.on_progress(ui::show_progress).build()?;
+            Box::new(Runtime { bay, session: (0, Session::new()) })
+        }
+    };
+    let suite = match &args.suite {
+        Some(folder) if args.bless => {
+            let count = Suite::bless(folder, &bench, &mut *host)?.cases().len();
+            return ui::print(&format!(
+                "Recorded the answers of {count} cases in {}.",
+                folder.display()
+            ));
+        }
+        Some(folder) => Suite::open(folder)?,
+        None => Suite::builtin()?,
+    };
+    check(&args, &suite, &bench, &mut *host)
+}
+
+fn check(args: &Args, suite: &Suite, bench: &Bench, host: &mut dyn Host) -> Result<(), Exit> {
+    let cases: Vec<_> = suite.cases().iter().filter(|case| args.selects(case)).collect();
+    if cases.is_empty() {
+        return Err(Exit::usage("no case is left to run. Their names are like grep/literal"));
+    }
+    let mut failed = Vec::new();
+    for case in &cases {
+        if let Some(difference) = bench.check(case, host)? {
+            if !args.json {
+                ui::print(&format!("FAILED {}\n{difference}\n", case.name()))?;
+            }
+            failed.push(json!({"case": case.name(), "difference": difference}));
+        }
+    }
+    let (passed, left_out) = (cases.len() - failed.len(), suite.cases().len() - cases.len());
+    if args.json {
+        ui::print_json(
+            &json!({"ok": failed.is_empty(), "passed": passed, "failed": failed, "left_out": left_out}),
+        )?;
+    } else {
+        ui::print(&format!("{passed} passed, {} failed, {left_out} left out.", failed.len()))?;
+    }
+    if failed.is_empty() { Ok(()) } else { Err(Exit::silent(Status::Failed)) }
+}
