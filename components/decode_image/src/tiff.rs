@@ -18,7 +18,8 @@ const BLACK_IS_ZERO: u8 = 1;
 
 pub(crate) fn read(mut file: Vec<u8>, reading: &Reading) -> Result<Raster> {
     let failed = |error| match error {
-        TiffError::LimitsExceeded | TiffError::IntSizeError => reading.too_big(),
+        TiffError::IntSizeError => reading.too_big(),
+        TiffError::LimitsExceeded => reading.damaged("a part claims more bytes than there are"),
         TiffError::UnsupportedError(cause) => reading.unsupported(cause),
         cause => reading.damaged(cause),
     };

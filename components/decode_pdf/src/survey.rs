@@ -1,6 +1,8 @@
 //! Runs a page without drawing it, to learn its text and what drawing it would take.
 //! Invisible text counts, as in a recognised scan; text off the page does not.
 
+use std::collections::BTreeSet;
+
 use hayro::hayro_interpret::font::{Glyph, GlyphId, GlyphRun, PositionedGlyph};
 use hayro::hayro_interpret::hayro_cmap::{BfString, WritingMode};
 use hayro::hayro_interpret::{
@@ -50,6 +52,8 @@ struct Surveyor {
     area: Rect,
     layout: Layout,
     lacks_font: bool,
+    /// The letters that have been tried for a shape.
+    tried: BTreeSet<char>,
     largest_image: Option<(u64, (u32, u32))>,
     /// How many marked-content sequences are open.
     depth: usize,
@@ -108,9 +112,16 @@ impl<'a> Device<'a> for Surveyor {
         let mut marks = Vec::with_capacity(run.glyphs().len());
         for glyph in run.glyphs() {
             let Some(mark) = self.mark(glyph, props.transform, vertical) else { continue };
-            self.lacks_font |= !matches!(mode, DrawMode::Invisible)
-                && matches!(&**glyph, Glyph::Outline(shape) if shape.glyph_id() == GlyphId::NOTDEF)
-                && mark.text.contains(char::is_alphanumeric);
+            if let Glyph::Outline(shape) = &**glyph
+                && !matches!(mode, DrawMode::Invisible)
+                && let Some(letter) = mark.text.chars().find(|letter| letter.is_alphanumeric())
+            {
+                // A stand-in font is asked for glyphs that it never had, and draws nothing.
+                self.lacks_font |= shape.glyph_id() == GlyphId::NOTDEF
+                    || (!letter.is_ascii()
+                        && self.tried.insert(letter)
+                        && shape.outline().is_empty());
+            }
             match &mut self.replacement {
                 Some(Replacement { covers: Some(covers), .. }) => covers.end = mark.end,
                 Some(replacement) => replacement.covers = Some(mark),

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +22,9 @@ use crate::{Inbox, Settings, Severity};
 /// The biggest file that is checked. Bigger ones are generated, and tsserver gives up on them.
 pub const MAX_FILE_BYTES: u64 = 2 << 20;
 
+/// How long dropping waits for servers to end, so that a host which then exits leaves no litter.
+const STOP_WAIT: Duration = Duration::from_secs(2);
+
 /// The language servers of one root. Each starts at its first file; dropping this ends them.
 pub struct Checker {
     servers: Vec<Server>,
@@ -32,6 +37,7 @@ pub struct Checker {
 #[derive(Default)]
 struct Threads {
     running: BTreeMap<String, mpsc::UnboundedSender<Inbox>>,
+    handles: Vec<JoinHandle<()>>,
     /// Servers that have been reported as missing, which is done once.
     missed: BTreeSet<String>,
 }
@@ -74,7 +80,7 @@ impl Checker {
                 }
                 return;
             }
-            None => match self.start_thread(server) {
+            None => match self.start_thread(server, &mut threads.handles) {
                 Ok(sender) => sender,
                 Err(error) => return skip(format!("no thread could be started: {error}")),
             },
@@ -96,14 +102,18 @@ impl Checker {
         self.servers.iter().find(|server| server.language(Path::new(path)).is_some())
     }
 
-    fn start_thread(&self, server: &Server) -> io::Result<mpsc::UnboundedSender<Inbox>> {
+    fn start_thread(
+        &self,
+        server: &Server,
+        handles: &mut Vec<JoinHandle<()>>,
+    ) -> io::Result<mpsc::UnboundedSender<Inbox>> {
         let (sender, inboxes) = mpsc::unbounded_channel();
         let (launcher, severity) = (self.launcher.clone(), self.severity);
         let work =
             Worker { server: server.clone(), launcher, severity }.run(inboxes, self.stop.clone());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = std::thread::Builder::new().name("toolbay-lsp".into());
-        thread.spawn(move || runtime.block_on(work))?;
+        handles.push(thread.spawn(move || runtime.block_on(work))?);
         Ok(sender)
     }
 }
@@ -111,6 +121,11 @@ impl Checker {
 impl Drop for Checker {
     fn drop(&mut self) {
         self.stop.cancel();
+        let handles = &self.threads.get_mut().unwrap_or_else(PoisonError::into_inner).handles;
+        let start = Instant::now();
+        while !handles.iter().all(JoinHandle::is_finished) && start.elapsed() < STOP_WAIT {
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) const MAX_WAIT_MS: u64 = 120_000;
 pub struct Settings {
     /// Whether to check at all. Default: true.
     pub enabled: bool,
-    /// How long an answer waits for a check, in milliseconds; at most 120,000. Default: 5,000.
+    /// How long an answer waits for a check, in milliseconds; at most 120,000. Default: 10,000.
     #[schemars(range(max = 120_000))]
     pub wait_ms: u64,
     /// The mildest kind of issue that is reported. Default: `warning`.
@@ -29,7 +29,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, wait_ms: 5000, severity: Severity::Warning, servers: BTreeMap::new() }
+        Self {
+            enabled: true,
+            wait_ms: 10_000,
+            severity: Severity::Warning,
+            servers: BTreeMap::new(),
+        }
     }
 }
 

@@ -3,16 +3,18 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use toolbay_diagnostics::{Checker, Inbox, MAX_FILE_BYTES, Report};
+use toolbay_policy::Fence;
 use toolbay_ports::{Access, Clock, Gate, Grant, Planned, Result, Session};
 use toolbay_sandbox::SandboxOptions;
 use toolbay_wit::fs::{Applied, Change};
 use toolbay_wit::process::Command;
 
-use crate::{Answer, Builder, code};
+use crate::guard::Guard;
+use crate::{Answer, Builder, code, lock};
 
 /// Each root and grant has servers of its own, which take hundreds of megabytes. Past this, those
 /// that were used least lately are stopped.
@@ -48,7 +50,7 @@ pub(crate) struct Diagnostics(Option<Arc<Pool>>);
 
 impl Diagnostics {
     /// Starts watching one call, whose commits pass `gate`.
-    pub fn watch(&self, gate: Arc<dyn Gate>, access: &Access, session: &Session) -> Watch {
+    pub fn watch(&self, gate: Arc<Guard>, access: &Access, session: &Session) -> Watch {
         match self.0.clone() {
             None => Watch::Off(gate),
             Some(pool) => {
@@ -81,8 +83,7 @@ struct Slot {
 }
 
 impl Pool {
-    fn open(&self, access: &Access, session: &Session) -> (Arc<Checker>, Inbox) {
-        let (root, grant) = (access.real_root_name(), access.grant());
+    fn open(&self, root: &str, grant: &Grant, session: &Session) -> (Arc<Checker>, Inbox) {
         let view =
             (grant.read_roots(), grant.write_roots(), grant.hidden(), grant.deny_read_patterns());
         let view = format!("{view:?}");
@@ -134,7 +135,7 @@ impl Watch {
     /// Adds to the answer.
     pub fn finish(self, answer: &mut Answer, clock: &Clock) {
         let Self::On(watcher) = self else { return };
-        let State { mut changed, .. } = std::mem::take(&mut *lock(&watcher.state));
+        let State { mut changed, unfenced, .. } = std::mem::take(&mut *lock(&watcher.state));
         changed.sort();
         changed.dedup();
         let wait = Duration::from_millis(watcher.pool.settings.wait_ms);
@@ -146,7 +147,12 @@ impl Watch {
         if !report.is_empty() {
             answer.data.insert("diagnostics".into(), serde_json::json!(report));
         }
-        let text = report.text();
+        let note = unfenced.map(|cause| {
+            format!(
+                "[No file was checked for mistakes: a deny rule cannot bind servers: {cause}.]\n"
+            )
+        });
+        let text = note.unwrap_or_default() + &report.text();
         if !text.is_empty() {
             answer.text += if answer.text.ends_with('\n') { "\n" } else { "\n\n" };
             answer.text += text.trim_end();
@@ -156,18 +162,37 @@ impl Watch {
 
 /// A gate that decides nothing, and notes what the commits that pass it change.
 pub(crate) struct Watcher {
-    gate: Arc<dyn Gate>,
+    gate: Arc<Guard>,
     pool: Arc<Pool>,
     access: Access,
     session: Session,
     state: Mutex<State>,
 }
 
+/// A file's content before and after; `None` if it is too big.
+type Contents = Option<(Vec<u8>, Vec<u8>)>;
+
 #[derive(Default)]
 struct State {
-    /// Each file's content before and after the commit in progress; `None` if it is too big.
-    staged: BTreeMap<String, Option<(Vec<u8>, Vec<u8>)>>,
+    /// The files of the commit in progress.
+    staged: BTreeMap<String, Contents>,
     changed: Vec<String>,
+    /// Why no server could be confined.
+    unfenced: Option<String>,
+}
+
+impl Watcher {
+    /// The servers for this call. Their messages quote other files, so the rules bind them too.
+    /// `None`, with a note for the answer, if the sandbox cannot be told of a rule.
+    fn open(&self) -> Option<(Arc<Checker>, Inbox)> {
+        let mut fences = self.gate.unreadable().into_iter();
+        let grant = fences.try_fold(self.access.grant().clone(), |grant, fence| match fence {
+            Fence::Pattern(pattern) => grant.deny_read([pattern]),
+            Fence::Outside(path) => Ok(grant.hide(path)),
+        });
+        let grant = grant.map_err(|error| lock(&self.state).unfenced = Some(error.message)).ok()?;
+        Some(self.pool.open(self.access.real_root_name(), &grant, &self.session))
+    }
 }
 
 impl Gate for Watcher {
@@ -189,7 +214,7 @@ impl Gate for Watcher {
 
     fn commit(&self, changes: &[Planned<'_>]) -> Result<()> {
         self.gate.commit(changes)?;
-        let (checker, _) = self.pool.open(&self.access, &self.session);
+        let Some((checker, _)) = self.open() else { return Ok(()) };
         let written = changes.iter().filter(|planned| {
             matches!(
                 planned.change,
@@ -207,7 +232,7 @@ impl Gate for Watcher {
 
     fn committed(&self, changes: &[Planned<'_>], applied: &[Applied]) {
         self.gate.committed(changes, applied);
-        let (checker, inbox) = self.pool.open(&self.access, &self.session);
+        let Some((checker, inbox)) = self.open() else { return };
         for planned in changes {
             if let Change::Remove { path, .. } | Change::Rename { path, .. } = planned.change {
                 inbox.forget(path);
@@ -224,8 +249,4 @@ impl Gate for Watcher {
 fn push_bounded<T>(list: &mut Vec<T>, item: T, most: usize) {
     list.push(item);
     list.drain(..list.len().saturating_sub(most));
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

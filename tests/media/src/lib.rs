@@ -1,3 +1,1 @@
-//! Tests of pictures and PDFs through the real components.
-
-#![cfg(test)]
+//! Tests of pictures, PDFs and diagnostics through the real components; they are in `tests/it`.
