@@ -53,7 +53,7 @@ pub fn is_notebook(text: &str) -> bool {
     let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
     text.starts_with('{')
         && memchr::memmem::find(text.as_bytes(), b"\"nbformat\"").is_some()
-        && serde_json::from_str::<Notebook>(text).is_ok()
+        && serde_json::from_str::<Notebook>(&toolbay_text::without_nan(text)).is_ok()
 }
 
 /// A regular file, with the version that it had before any of it was read.

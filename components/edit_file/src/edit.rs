@@ -106,10 +106,11 @@ pub(crate) fn edit(
         return Ok(toolbay_change::unchanged(path, text).with("replacements", 0));
     }
 
+    // The costly steps come first, so that running out of time means that nothing changed.
+    let (diff, mut notes) = (plan.diff(growth as usize), notes(&plan, fit));
     let edits = plan.edits(loaded.format, &|text| loaded.encode(text));
     let change = Change::Splice { path: path.into(), edits, expected: file.version.clone() };
     let saved = Saved::commit(cx, change)?;
-    let mut notes = notes(&plan, fit);
     let is_small = file.metadata.size + growth <= MAX_COPY_BYTES as u64;
     if !carry_over_seen(cx, file, &loaded, &plan, &saved, is_small) {
         notes.push(
@@ -118,7 +119,7 @@ pub(crate) fn edit(
                 .into(),
         );
     }
-    let output = saved.report(cx, ("Edited", "edit"), &plan.diff(growth as usize), notes);
+    let output = saved.report(cx, ("Edited", "edit"), &diff, notes);
     Ok(output.with("replacements", count))
 }
 

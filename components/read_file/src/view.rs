@@ -1,9 +1,7 @@
 //! Picks numbered lines out of text that arrives in pieces, in memory that the budget bounds.
 //! Words no note; see `lines`.
 
-use std::fmt::Write;
-
-use toolbay_text::{count_byte, head};
+use toolbay_text::{count_byte, head, without_ending};
 
 /// A longer line comes in parts; any other comes whole, even if it passes the budget.
 pub(crate) const MAX_LINE_BYTES: usize = 256 << 10;
@@ -41,7 +39,7 @@ struct Line {
 pub(crate) struct View {
     request: Request,
     line: Line,
-    chars: usize,
+    chars: u64,
     /// How many newlines have gone by.
     newlines: u64,
     unended: bool,
@@ -85,15 +83,24 @@ impl View {
         if let Some(lines) = (skip as usize).checked_sub(1) {
             text = &text[toolbay_text::line_end(text, 0, lines)..];
         }
-        while !self.is_full && !text.is_empty() {
-            let (piece, rest) = text.split_at(toolbay_text::line_end(text, 0, 0));
-            text = rest;
-            let ended = piece.strip_suffix('\n');
-            self.extend_line(ended.unwrap_or(piece));
-            if ended.is_some() {
+        self.text.reserve((text.len() + text.len() / 4).min(self.request.max_chars).min(1 << 20));
+        let (is_ascii, mut start) = (text.is_ascii(), 0);
+        for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
+            // Most lines lie within one piece and fit, and need not be collected first.
+            let line = without_ending(&text[start..=end]);
+            let chars = if is_ascii { line.len() } else { line.chars().count() } as u64;
+            if self.lines > 0 && self.line.bytes == 0 && self.fits(chars) {
+                self.show(line, chars, true);
+            } else {
+                self.extend_line(&text[start..end]);
                 self.end_line(true);
             }
+            if self.is_full {
+                return;
+            }
+            start = end + 1;
         }
+        self.extend_line(&text[start..]);
     }
 
     /// Ends the text, and returns how many lines it had.
@@ -122,39 +129,49 @@ impl View {
     }
 
     fn end_line(&mut self, has_newline: bool) {
-        let Self { line, request, .. } = self;
+        let mut line = std::mem::take(&mut self.line);
         if has_newline && line.ends_in_cr {
             (line.chars, line.bytes) = (line.chars - 1, line.bytes - 1);
             if !line.overflowed {
                 line.kept.pop();
             }
         }
-        let number = request.skip_lines + self.lines + 1;
-        let cost = line.chars.saturating_add(u64::from(number.ilog10()) + 3);
-        let fits = cost <= request.max_chars.saturating_sub(self.chars) as u64;
+        let (fits, start) = (self.fits(line.chars), self.request.skip_chars);
         let mut shown = line.kept.as_str();
-        if self.lines > 0 && !fits {
-            self.is_full = true;
-            return;
-        }
-        if self.lines == 0
-            && (request.skip_chars > 0 || !fits && line.bytes > MAX_LINE_BYTES as u64)
-        {
-            shown = head(shown, request.max_chars.max(1));
-            let start = request.skip_chars;
+        if self.lines == 0 && (start > 0 || (!fits && line.bytes > MAX_LINE_BYTES as u64)) {
+            shown = head(shown, self.request.max_chars.max(1));
             let end = start.saturating_add(shown.chars().count() as u64);
             if start > 0 || end < line.chars {
                 self.columns = Some(Columns { start, end, total: line.chars });
             }
         }
-        let _ = write!(self.text, "{number}");
-        self.text.extend(["\t", shown, "\n"]);
+        if fits || self.lines == 0 {
+            self.show(shown, line.chars, has_newline);
+        }
+        self.is_full |= !fits || self.columns.is_some();
+    }
+
+    fn number(&self) -> u64 {
+        self.request.skip_lines + self.lines + 1
+    }
+
+    /// What the next line takes of the budget, with its number, tab and newline.
+    fn cost(&self, chars: u64) -> u64 {
+        chars + u64::from(self.number().ilog10()) + 3
+    }
+
+    fn fits(&self, chars: u64) -> bool {
+        self.chars + self.cost(chars) <= self.request.max_chars as u64
+    }
+
+    fn show(&mut self, line: &str, chars: u64, has_newline: bool) {
+        self.text.push_str(itoa::Buffer::new().format(self.number()));
+        self.text.push('\t');
+        self.text.push_str(line);
+        self.text.push('\n');
+        self.chars += self.cost(chars);
+        self.bytes += line.len() as u64 + u64::from(has_newline);
         self.lines += 1;
-        self.bytes += shown.len() as u64 + u64::from(has_newline);
-        self.chars = self.chars.saturating_add(cost as usize);
-        self.is_full = !fits || self.columns.is_some() || self.lines == request.max_lines;
-        let mut kept = std::mem::take(&mut line.kept);
-        kept.clear();
-        *line = Line { kept, ..Line::default() };
+        self.is_full = self.lines == self.request.max_lines;
     }
 }

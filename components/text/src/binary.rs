@@ -23,6 +23,8 @@ const fn kind(kind: &'static str, description: &'static str, command: &'static s
 
 pub(crate) const UNKNOWN: Binary =
     kind("binary", "a binary file", "od -A x -t x1 -c {} | head -n 40");
+pub(crate) const TEXT_WITH_NULS: Binary =
+    kind("binary", "a binary file (text with NUL bytes in it)", r"tr '\0' '\n' < {} | head -n 200");
 pub(crate) const UTF32: Binary = kind("utf-32", "UTF-32 text", "iconv -f UTF-32 -t UTF-8 {}");
 
 const XLSX: Binary = kind(

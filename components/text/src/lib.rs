@@ -8,6 +8,7 @@ mod binary;
 mod chunks;
 mod decode;
 mod diff;
+mod json;
 pub mod seen;
 mod sniff;
 mod words;
@@ -16,6 +17,7 @@ pub use binary::Binary;
 pub use chunks::{Chunks, Start};
 pub use decode::{Decoder, Encoding, Format};
 pub use diff::{CONTEXT_LINES, Diff, changes, line_end, line_start};
+pub use json::without_nan;
 pub use sniff::{Content, SNIFF_BYTES, sniff};
 pub use words::{
     common_prefix, common_suffix, count_byte, count_lines, cut, head, number, plural, range,

@@ -82,6 +82,7 @@ pub fn sniff(start: &[u8]) -> Content {
         None if memchr::memmem::find(&head[..head.len().min(1024)], b"%PDF-").is_some() => {
             Content::Pdf
         }
+        None if is_plain_but_for_nuls(head) => Content::Binary(binary::TEXT_WITH_NULS),
         None => Content::Binary(binary::UNKNOWN),
     }
 }
@@ -98,6 +99,12 @@ fn is_utf8(bytes: &[u8]) -> bool {
 /// A control character that text does not have. Logs have bells, backspaces and escapes.
 fn is_odd_control(byte: u8) -> bool {
     matches!(byte, 0..=6 | 0x0E..=0x19 | 0x1C..=0x1F)
+}
+
+fn is_plain_but_for_nuls(head: &[u8]) -> bool {
+    is_utf8(head)
+        && head.iter().any(|&byte| byte != 0)
+        && !head.iter().any(|&byte| byte != 0 && is_odd_control(byte))
 }
 
 fn picture_format(head: &[u8], has_nul: bool) -> Option<&'static str> {
@@ -118,7 +125,7 @@ fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
         return None;
     }
     // Names with a NUL after each would pass for Chinese.
-    let reads_as_utf8 = is_utf8(head) && !head.iter().any(|&b| b != 0 && is_odd_control(b));
+    let reads_as_utf8 = is_plain_but_for_nuls(head);
     let ascii_units = |encoding: Encoding| {
         let (mut ascii, mut blanks, mut wants_low) = (0, 0, false);
         for unit in encoding.units(head) {

@@ -139,3 +139,16 @@ fn json_that_only_mentions_nbformat_is_text() {
     assert_eq!(read(&project, "deps.json").text, "1\t{\"nbformat\": \"5.10\"}");
     done(edit(&project, "deps.json", "5.10", "5.11"));
 }
+
+#[test]
+fn the_nan_that_python_writes_is_no_damage() {
+    let project = notebook(
+        r#"code("NaN", outputs=[output("display_data", {"application/json": [float("nan"), float("-inf")]})])"#,
+    );
+    assert!(project.text("n.ipynb").contains("-Infinity"));
+    project
+        .write("n.ipynb", project.text("n.ipynb").replace("\"nbformat\": 4", "\"nbformat\": 4.0"));
+    refused(overwrite(&project, "n.ipynb", "{}"), "not_read");
+    let text = read(&project, "n.ipynb").text;
+    assert!(text.contains("(nbformat 4.5,") && text.contains("---\nNaN\n"), "{text}");
+}

@@ -82,6 +82,7 @@ fn what_is_not_plain_text_is_named() {
         .file("src/sub/x", "")
         .file("src/new\nline", "")
         .file("it's.bin", b"\x01\x02\0\0\x03")
+        .file("nul.txt", "one\0two\n")
         .file("db", b"SQLite format 3\0\x10\0")
         .file("tool.txt", b"\x7fELF\x02\x01\x01\0\0\0")
         .link("loop", "loop")
@@ -99,6 +100,7 @@ fn what_is_not_plain_text_is_named() {
         "src",
         "empty",
         "it's.bin",
+        "nul.txt",
         "db",
         "tool.txt",
         "a.zip",

@@ -101,6 +101,7 @@ pub(super) fn show(
 impl Writer<'_> {
     fn output(&mut self, output: &CellOutput) {
         match output.output_type.0.as_str() {
+            "stream" if output.name.0.is_empty() => self.text("output", &output.text.0),
             "stream" => self.text(&visible(&cut(&output.name.0, 64)), &output.text.0),
             "error" => {
                 let mut text: String =

@@ -102,7 +102,7 @@ impl<'de> Visitor<'de> for Text {
         Ok(self)
     }
 
-    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
-        Ok(self)
+    fn visit_f64<E>(self, number: f64) -> Result<Self, E> {
+        Ok(Self((number as u64).to_string()))
     }
 }

@@ -7,7 +7,7 @@ mod format;
 
 use toolbay_sdk::session::{Seen, Span};
 use toolbay_sdk::{Context, Output, Result, json, visible};
-use toolbay_text::{Format, SNIFF_BYTES, cut, plural, seen, size};
+use toolbay_text::{Format, SNIFF_BYTES, cut, plural, seen, size, without_nan};
 
 use self::format::Notebook;
 use crate::{Opened, Range};
@@ -46,7 +46,7 @@ pub(crate) fn read(cx: &Context, opened: &Opened, format: Format, range: Range) 
         }
     };
     let (text, is_lossy) = format.decode(bytes);
-    match serde_json::from_str(&text) {
+    match serde_json::from_str(&without_nan(&text)) {
         Ok(notebook) => Ok(Attempt::Shown(show(cx, opened, notebook, range, is_lossy))),
         Err(error) => {
             as_text(format!("it is not valid nbformat 4 ({})", cut(&error.to_string(), 150)))
