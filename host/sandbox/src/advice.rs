@@ -65,7 +65,10 @@ impl Scene<'_> {
             // Cargo and others name the path a few lines above the cause.
             let from = if lines[at].1.contains("(os error") { at.saturating_sub(3) } else { at };
             let words = lines[from..=at].iter().flat_map(|(line, _)| paths(line));
-            let note = words.take(MAX_LINES).filter_map(|word| self.about(word, refused)).last();
+            let note = words
+                .take(MAX_LINES)
+                .filter_map(|(word, set_off)| self.about(word, set_off, refused))
+                .last();
             notes.extend(note.filter(|note| !notes.contains(note)));
         }
         if notes.is_empty() && says(&lower, &NOT_WRITTEN[..2]) {
@@ -99,7 +102,7 @@ impl Scene<'_> {
     }
 
     /// The guard on the path that `word` may be, given that it was refused or else not found.
-    fn about(&self, word: &str, refused: bool) -> Option<String> {
+    fn about(&self, word: &str, set_off: bool, refused: bool) -> Option<String> {
         let path = self.cwd.join(word);
         if let Ok(inside) = path.strip_prefix(self.private_home) {
             let users = self.host.home.as_ref()?.join(inside);
@@ -108,7 +111,7 @@ impl Scene<'_> {
             return (!refused && users.exists()).then(|| note.into());
         }
         let (real, exists) = resolve(&path)?;
-        let is_path = exists || word.contains('/');
+        let is_path = exists || set_off || word.contains('/');
         let name = shown(&real, &self.host.root);
         let in_own_mount = ["/dev", "/proc"].iter().any(|own| real.starts_with(own));
         Some(match self.view.rule(&real).map(|(_, rule)| rule) {
@@ -147,10 +150,15 @@ fn is_program(path: &Path) -> bool {
     path.parent().is_some_and(|folder| folder.ends_with("bin")) && path.is_file()
 }
 
-/// The words of a line that could be paths.
-fn paths(line: &str) -> impl Iterator<Item = &str> {
+/// The words of a line that could be paths, and whether each is set off as programs set off names:
+/// in quotes, or between colons.
+fn paths(line: &str) -> impl Iterator<Item = (&str, bool)> {
     let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’“”:,()[]<>".contains(c));
-    words.map(|word| word.trim_end_matches('.')).filter(|word| (1..4096).contains(&word.len()))
+    let words = words.map(|word| word.trim_end_matches('.'));
+    words.filter(|word| (1..4096).contains(&word.len())).map(|word| {
+        let around = [("'", "'"), ("‘", "’"), ("`", "`"), (": ", ": ")];
+        (word, around.iter().any(|(left, right)| line.contains(&format!("{left}{word}{right}"))))
+    })
 }
 
 /// The real path, as far as it exists, and whether all of it does.

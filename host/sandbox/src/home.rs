@@ -10,7 +10,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::host::{Environment, Host, has_login};
+use crate::host::{Environment, Host, has_login, has_secret};
 use crate::toolchains::Readable;
 
 /// In the user's cache folder; the number is the layout's version.
@@ -136,11 +136,6 @@ fn prune(all: &Path) {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
-}
-
-fn has_secret(config: &str) -> bool {
-    let lower = config.to_lowercase();
-    ["token", "password", "secret"].iter().any(|word| lower.contains(word)) || has_login(config)
 }
 
 /// A config file for git, and the user's list of files to ignore everywhere.

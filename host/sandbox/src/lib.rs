@@ -28,6 +28,7 @@ mod options;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod os;
+mod pipes;
 mod protected;
 #[expect(dead_code, reason = "the supervisor uses the rest")]
 #[path = "../supervisor/protocol.rs"]
@@ -35,6 +36,7 @@ mod protocol;
 mod report;
 mod run;
 mod server;
+mod spare;
 mod spawn;
 mod start;
 mod supervised;

@@ -1,7 +1,6 @@
 //! Runs one command to its end: feeds it, keeps its output, stops it in time, and says what happened.
 
-use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -16,9 +15,10 @@ use crate::SandboxOptions;
 use crate::advice::Scene;
 use crate::capture::Capture;
 use crate::index::MAX_FOLDERS;
+use crate::pipes::Plumbing;
 use crate::protected::Snapshot;
 use crate::protocol::field;
-use crate::start::{Machine, Started, Streams, failed};
+use crate::start::{Machine, Started};
 use crate::supervised::{STOP_WAIT, Supervised};
 
 /// How often a silent command's clock is looked at.
@@ -54,21 +54,12 @@ pub(crate) fn run(
     grant: &Grant,
     clock: &Clock,
 ) -> Result<Outcome> {
-    let no_pipe = |error| failed("make a pipe", &error);
-    let (output, theirs) = io::pipe().map_err(no_pipe)?;
-    // We keep the input's far end open, so that writing never raises SIGPIPE in an embedder.
-    let (input, feed) = io::pipe().map_err(no_pipe)?;
-    let null = File::open("/dev/null").map_err(|error| failed("open /dev/null", &error))?;
-    for pipe in [output.as_fd(), feed.as_fd()] {
-        rustix::io::ioctl_fionbio(pipe, true).map_err(|error| no_pipe(error.into()))?;
-    }
-    // Some programs, ripgrep among them, act otherwise when their input is a pipe.
-    let stdin = if command.stdin.is_empty() { null.as_fd() } else { input.as_fd() };
-    let streams = Streams { stdio: [stdin, theirs.as_fd(), theirs.as_fd()], errors: Some(&output) };
-    let Started { mut supervised, fence } = machine.start(command, grant, false, &streams)?;
+    let plumbing = if command.stdin.is_empty() { Plumbing::Unfed } else { Plumbing::Fed };
+    let Started { mut supervised, mut pipes, fence } = machine.start(command, grant, plumbing)?;
 
     let mut capture = Capture::new(command.head_bytes, command.tail_bytes);
-    let timed_out = pump(&mut supervised, command, clock, feed, &output, &mut capture);
+    let timed_out =
+        pump(&mut supervised, command, clock, pipes.input.take(), &pipes.output, &mut capture);
     if clock.is_cancelled() {
         return Err(Error::new(code::CANCELLED, "the call was cancelled"));
     }
@@ -78,7 +69,7 @@ pub(crate) fn run(
     if !supervised.reports.done {
         notes.push("Some of the command's processes may still be running. Tell the user.".into());
     }
-    drop(supervised);
+    machine.expect_another(supervised, fence.as_ref());
 
     // In `npm install 2>&1 | tail` the status is not npm's.
     let hides_failure =
@@ -125,12 +116,12 @@ fn pump(
     supervised: &mut Supervised,
     command: &Command,
     clock: &Clock,
-    feed: PipeWriter,
+    mut feed: Option<PipeWriter>,
     mut output: &PipeReader,
     capture: &mut Capture,
 ) -> bool {
     let (began, timeout) = (Instant::now(), Duration::from_millis(command.timeout_ms));
-    let (mut feed, mut unfed) = (Some(feed), command.stdin.as_slice());
+    let mut unfed = command.stdin.as_slice();
     let output_fd = PipeReader::as_fd(output);
     let mut buffer = vec![0; 64 << 10];
     let mut drain = || {

@@ -1,14 +1,14 @@
 //! A long-lived confined process, such as a language server.
 
-use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
+use std::io::{PipeReader, PipeWriter};
 use std::time::Duration;
 
 use toolbay_ports::Grant;
 use toolbay_wit::Result;
 use toolbay_wit::process::Command;
 
-use crate::start::{Machine, Streams, failed};
+use crate::pipes::{Pipes, Plumbing};
+use crate::start::{Machine, Started};
 use crate::supervised::Supervised;
 
 /// A running process from [`Sandbox::spawn`](crate::Sandbox::spawn). Dropping it stops the process
@@ -27,17 +27,13 @@ pub struct Confined {
 
 impl Confined {
     pub(crate) fn start(machine: &Machine, command: &Command, grant: &Grant) -> Result<Self> {
-        let pipe = || io::pipe().map_err(|error| failed("make a pipe", &error));
-        let ((input, stdin), (stdout, output), (stderr, errors)) = (pipe()?, pipe()?, pipe()?);
-        let stdio = [input.as_fd(), output.as_fd(), errors.as_fd()];
         let command = Command { network: false, ..command.clone() };
         let readable = grant.read_roots().iter().chain(grant.write_roots());
         let grant = grant.clone().with_read_roots(readable).with_write_roots([""; 0]);
-        let streams = Streams { stdio, errors: Some(&stderr) };
-        let supervised = machine.start(&command, &grant, true, &streams)?.supervised;
-        // Reading the complaint of a sandbox that was then passed over left the pipe non-blocking.
-        let _ = rustix::io::ioctl_fionbio(&stderr, false);
-        Ok(Self { stdin: Some(stdin), stdout: Some(stdout), stderr: Some(stderr), supervised })
+        let Started { supervised, pipes, .. } =
+            machine.start(&command, &grant, Plumbing::Server)?;
+        let Pipes { input, output, errors, .. } = pipes;
+        Ok(Self { stdin: input, stdout: Some(output), stderr: errors, supervised })
     }
 
     /// Whether the process is still there.

@@ -1,9 +1,7 @@
 //! Chooses the sandbox, and starts a command in it.
 //! Bubblewrap is not probed first: only when a start fails is it tried bare, to tell whose fault.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -18,8 +16,10 @@ use crate::host::Host;
 use crate::image::Image;
 use crate::index::{Found, Index};
 use crate::os::{Cgroup, Kernel};
+use crate::pipes::{Pipes, Plumbing};
 use crate::protected::Snapshot;
 use crate::protocol::{field, report};
+use crate::spare::Spare;
 use crate::supervised::{Launch, STOP_WAIT, Supervised};
 use crate::toolchains::Readable;
 use crate::view::View;
@@ -37,7 +37,8 @@ pub(crate) struct Machine {
     pub cgroups: Option<PathBuf>,
     /// Why bubblewrap is of no use here, once that is known.
     pub no_bubblewrap: OnceLock<String>,
-    image: Image,
+    image: Arc<Image>,
+    spare: Spare,
     shell: PathBuf,
     bubblewrap: OnceLock<Result<Kernel, String>>,
     pub landlock: OnceLock<Result<Kernel, String>>,
@@ -49,6 +50,7 @@ pub(crate) struct Machine {
 
 pub(crate) struct Started<'a> {
     pub supervised: Supervised,
+    pub pipes: Pipes,
     /// `None` with the sandbox off.
     pub fence: Option<Fence<'a>>,
 }
@@ -61,13 +63,7 @@ pub(crate) struct Fence<'a> {
     pub protected: Snapshot,
 }
 
-/// A command's standard streams, and the other end of its standard error if the host holds it.
-pub(crate) struct Streams<'a> {
-    pub stdio: [BorrowedFd<'a>; 3],
-    pub errors: Option<&'a io::PipeReader>,
-}
-
-pub(crate) fn failed(what: &str, error: &io::Error) -> Error {
+fn failed(what: &str, error: &io::Error) -> Error {
     Error::new(code::IO, format!("the sandbox could not {what}: {error}"))
 }
 
@@ -75,7 +71,8 @@ impl Machine {
     pub fn new(root: &Path, options: SandboxOptions) -> Result<Self> {
         let host = Host::new(root).map_err(|error| failed("find the root", &error))?;
         Ok(Self {
-            image: Image::new().map_err(|error| failed("store its supervisor", &error))?,
+            image: Image::new().map_err(|error| failed("store its supervisor", &error))?.into(),
+            spare: Spare::default(),
             shell: host.find("bash").unwrap_or_else(|| "/bin/sh".into()),
             cgroups: Cgroup::delegated(),
             host,
@@ -136,21 +133,28 @@ impl Machine {
         found
     }
 
-    /// Starts `command`. A `server` lives long, and is the host's choice and not a model's.
+    /// Starts `command`. A server lives long, and is the host's choice and not a model's.
     pub fn start(
         &self,
         command: &Command,
         grant: &Grant,
-        server: bool,
-        streams: &Streams,
+        plumbing: Plumbing,
     ) -> Result<Started<'_>> {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let (launch, fence) = self.prepare(command, grant, server)?;
-            let cause = match Supervised::start(launch, &self.image, streams.stdio) {
+            let (launch, fence) = self.prepare(command, grant, plumbing == Plumbing::Server)?;
+            let spare = (plumbing == Plumbing::Unfed).then(|| self.spare.take(&launch)).flatten();
+            let (started, pipes) = match spare {
+                Some((standing, pipes)) => (standing.begin(launch), pipes),
+                None => {
+                    let pipes = Pipes::new(plumbing).map_err(|it| failed("make a pipe", &it))?;
+                    (Supervised::start(launch, &self.image, pipes.far()), pipes)
+                }
+            };
+            let cause = match started {
                 Ok(supervised) => match &supervised.reports.refusal {
-                    None => return Ok(Started { supervised, fence }),
+                    None => return Ok(Started { supervised, pipes, fence }),
                     Some((step, _)) if step == report::MOVED => "its paths keep changing".into(),
                     Some((step, error)) => return Err(refusal(step, error, command)),
                 },
@@ -159,7 +163,7 @@ impl Machine {
                         // If the fault is bubblewrap's own, the next attempt goes without it.
                         let _ = self.probe(&fence.kernel);
                     }
-                    complaint(streams.errors, &error)
+                    pipes.complaint(&error)
                 }
             };
             if attempts == MAX_ATTEMPTS {
@@ -168,6 +172,24 @@ impl Machine {
                 return Err(Error::new(code::NO_SANDBOX, message));
             }
         }
+    }
+
+    /// Has a sandbox like the one that `ended` built for the next command.
+    pub fn expect_another(&self, ended: Supervised, fence: Option<&Fence>) {
+        if let (Some(wrapper), Some(fence)) = (ended.launch.wrapper.clone(), fence) {
+            let mut launch = Launch::default();
+            (launch.wrapper, launch.cgroup) = (Some(wrapper), self.cgroup());
+            let paths = fence.view.rules.keys().cloned().collect();
+            self.spare.build(launch, paths, Arc::clone(&self.image));
+        }
+    }
+
+    fn memory_limit(&self) -> u64 {
+        self.options.memory_limit_mb().saturating_mul(1 << 20)
+    }
+
+    fn cgroup(&self) -> Option<Cgroup> {
+        Cgroup::create(self.cgroups.as_ref()?, self.memory_limit(), self.options.processes).ok()
     }
 
     fn prepare(
@@ -228,17 +250,15 @@ impl Machine {
             Invocation::Program(words) => words.iter().map(String::as_bytes).collect(),
         };
         words.into_iter().for_each(|word| launch.field(field::ARG, word));
-        let memory = options.memory_limit_mb().saturating_mul(1 << 20);
         for (tag, limit) in [
             (field::CPU, if server { 0 } else { options.cpu_secs }),
-            (field::MEMORY, memory),
+            (field::MEMORY, self.memory_limit()),
             (field::PROCESSES, options.processes),
             (field::FILE_SIZE, options.file_size_mb.saturating_mul(1 << 20)),
         ] {
             launch.field(tag, &limit.to_ne_bytes());
         }
-        let cgroups = self.cgroups.as_deref();
-        launch.cgroup = cgroups.and_then(|at| Cgroup::create(at, memory, options.processes).ok());
+        launch.cgroup = self.cgroup();
         Ok((launch, fence))
     }
 
@@ -252,10 +272,9 @@ impl Machine {
             ["/bin/sh", "-c", ":"]
                 .iter()
                 .for_each(|word| launch.field(field::ARG, word.as_bytes()));
-            let (null, (errors, writer)) = (File::open("/dev/null")?, io::pipe()?);
-            let stdio = [null.as_fd(), writer.as_fd(), writer.as_fd()];
-            let started = Supervised::start(launch, &self.image, stdio);
-            let mut supervised = started.map_err(|error| complaint(Some(&errors), &error))?;
+            let pipes = Pipes::new(Plumbing::Unfed)?;
+            let started = Supervised::start(launch, &self.image, pipes.far());
+            let mut supervised = started.map_err(|error| pipes.complaint(&error))?;
             supervised.wait(STOP_WAIT, |reports| reports.done)?;
             match (supervised.reports.refusal.take(), supervised.reports.status) {
                 (Some((_, error)), _) => Err(error.into()),
@@ -269,18 +288,6 @@ impl Machine {
             let _ = self.no_bubblewrap.set(cause.clone());
         }
         result
-    }
-}
-
-/// What a sandbox that did not start said about it, or else `error`.
-fn complaint(errors: Option<&io::PipeReader>, error: &io::Error) -> String {
-    let mut said = Vec::new();
-    if let Some(errors) = errors.filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok()) {
-        let _ = errors.take(2000).read_to_end(&mut said);
-    }
-    match String::from_utf8_lossy(&said).trim().trim_end_matches('.') {
-        "" => error.to_string(),
-        said => said.replace(char::is_control, " "),
     }
 }
 

@@ -59,12 +59,18 @@ pub(crate) struct Supervised {
     pub control: UnixStream,
     unread: Vec<u8>,
     pid: Pid,
-    launch: Launch,
+    pub launch: Launch,
 }
 
 impl Supervised {
     /// Returns once the command runs or has been refused. An error is the sandbox's own.
     pub fn start(mut launch: Launch, image: &Image, stdio: [BorrowedFd; 3]) -> io::Result<Self> {
+        let request = std::mem::take(&mut launch.request);
+        Self::stand(launch, image, stdio)?.begin(Launch { request, ..Launch::default() })
+    }
+
+    /// Starts building the sandbox, with no command in it yet.
+    pub fn stand(mut launch: Launch, image: &Image, stdio: [BorrowedFd; 3]) -> io::Result<Self> {
         let (control, theirs) = UnixStream::pair()?;
         let mut fds: Vec<_> = stdio.into_iter().zip(0..).collect();
         fds.extend([(theirs.as_fd(), CONTROL_FD), (image.file.as_fd(), IMAGE_FD)]);
@@ -82,19 +88,24 @@ impl Supervised {
 
         // Both bubblewrap and the supervisor wait for us, so nothing is born outside the group.
         launch.cgroup.take_if(|cgroup| cgroup.admit(pid).is_err());
-        launch.field(field::START, &[]);
-        let mut this = Self { reports: Reports::default(), control, unread: vec![], pid, launch };
+        let this = Self { reports: Reports::default(), control, unread: vec![], pid, launch };
         if let (Some((_, words)), Some((mut ours, theirs))) = (&this.launch.wrapper, options) {
             drop(theirs);
             ours.set_write_timeout(Some(START_WAIT))?;
             ours.write_all(words)?;
             ours.shutdown(Shutdown::Write)?;
         }
-        this.wait(START_WAIT, |reports| reports.ready)?;
-        this.control.set_write_timeout(Some(START_WAIT))?;
-        this.control.write_all(&this.launch.request)?;
-        this.wait(START_WAIT, |reports| reports.leader.is_some() || reports.refusal.is_some())?;
         Ok(this)
+    }
+
+    /// Hands the fields of `launch` to a sandbox that stands.
+    pub fn begin(mut self, mut launch: Launch) -> io::Result<Self> {
+        launch.field(field::START, &[]);
+        self.wait(START_WAIT, |reports| reports.ready)?;
+        self.control.set_write_timeout(Some(START_WAIT))?;
+        self.control.write_all(&launch.request)?;
+        self.wait(START_WAIT, |reports| reports.leader.is_some() || reports.refusal.is_some())?;
+        Ok(self)
     }
 
     /// Takes in reports until they meet `enough`.

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::Host;
+use crate::host::{Host, has_secret};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -71,18 +71,11 @@ pub(crate) const PATH_VARIABLES: &[&str] = &[
 ];
 
 /// Where tools keep credentials, inside an installation.
-const CREDENTIALS: &[&str] = &[
-    "credentials",
-    "credentials.toml",
-    "credentials.json",
-    "auth.json",
-    ".env",
-    ".netrc",
-    ".npmrc",
-    "etc/npmrc",
-    ".condarc",
-    "pip.conf",
-];
+const CREDENTIALS: &[&str] =
+    &["credentials", "credentials.toml", "credentials.json", "auth.json", ".env", ".netrc"];
+
+/// Where they keep settings, which may hold some.
+const SETTINGS: &[&str] = &[".npmrc", "etc/npmrc", ".condarc", "pip.conf"];
 
 /// Paths as they are named, links and all. Some do not exist.
 #[derive(Clone)]
@@ -167,6 +160,10 @@ impl Readable {
             self.paths.push(path.to_owned());
             let secrets = CREDENTIALS.iter().map(|name| real.join(name));
             self.secrets.extend(secrets.filter(|secret| secret.is_file()));
+            let settings = SETTINGS.iter().map(|name| real.join(name)).filter(|it| it.is_file());
+            let is_secret =
+                |file: &PathBuf| std::fs::read_to_string(file).is_ok_and(|it| has_secret(&it));
+            self.secrets.extend(settings.filter(is_secret));
         }
     }
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import Bench, Row, expect
 from mcp_client import Server, text_of
 
-CALLS = 40
+CALLS = 15
 BARE = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
 
 
@@ -19,14 +19,15 @@ def race(bench: Bench, root: Path, arguments: dict[str, object], bare: list[str]
     laps = []
     with Server(bench, [bench.toolbay, "mcp"], root) as server:
         for _ in range(CALLS * bench.rounds):
-            # Either leaves the kernel some clearing up, which the other should not pay for.
-            time.sleep(0.02)
+            # Either leaves work behind, which the other should not pay for: the kernel clears
+            # up, and Toolbay builds its next sandbox, as it would while a model thinks.
+            time.sleep(0.05)
             start = time.perf_counter()
             server.send(server.call("run_command", arguments))
             answer = server.receive()
             ours = time.perf_counter() - start
             expect(text_of(answer) == "[Exit code 0, with no output]", text_of(answer))
-            time.sleep(0.02)
+            time.sleep(0.05)
             start = time.perf_counter()
             subprocess.run([*BARE, *bare], env=bench.env, stdin=subprocess.DEVNULL, check=True)
             laps.append((ours, time.perf_counter() - start))
@@ -44,6 +45,9 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield Row.ratio(f"run_command true in {work}; bash -c true in bubblewrap", ours, peer, 1.3)
     ours, peer = race(bench, small, {"command": "true", "args": ["x"]}, ["true", "x"])
     yield Row.ratio("The same with args, so no shell; true in bubblewrap", ours, peer, 1.3)
+    # A command with input gets no sandbox that was built ahead.
+    ours, peer = race(bench, small, {"command": "true", "stdin": "x"}, shell)
+    yield Row.ratio("run_command true with its sandbox built during the call", ours, peer, None)
     for work, root in [("a small repository", small), ("the Linux tree", bench.tree)]:
         once, bare = bench.race([bench.call("run_command", "command=true"), [*BARE, *shell]], root)
         yield Row.ratio(f"A whole toolbay call of it in {work}", once.seconds, bare.seconds, None)

@@ -43,7 +43,7 @@ pub(super) fn options(view: &View, network: bool) -> Vec<u8> {
     let top = Path::new("/");
     let mut sealed = Vec::new();
     let mut mount = |options: &mut Options, path: &Path, rule: Rule| match rule {
-        // The supervisor checks those that a command could have moved since the view was made.
+        // If a path has moved since the view was made, the supervisor finds that out.
         Rule::Read | Rule::Protected => options.add("--ro-bind-try", &[path, path]),
         Rule::Write | Rule::Pinned => options.add("--bind-try", &[path, path]),
         Rule::Hidden(_) if path.is_dir() => {

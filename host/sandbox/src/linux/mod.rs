@@ -75,20 +75,13 @@ impl Kernel {
                 }) {
                     launch.field(field::RAM_DISK, disk.as_bytes());
                 }
-                for (path, rule) in &view.rules {
-                    let above = path.parent().and_then(|folder| view.rule(folder));
-                    if path.starts_with(root) && path != root
-                        || above.is_some_and(|it| it.1 != Rule::Read)
-                    {
-                        let inode = match rule {
-                            Rule::Hidden(_) => 0,
-                            _ => open_exactly(path)
-                                .and_then(rustix::fs::fstat)
-                                .map_or(u64::MAX, |it| it.st_ino),
-                        };
-                        let path = path.as_os_str().as_bytes();
-                        launch.field(field::MOUNT, &[&inode.to_ne_bytes(), path].concat());
-                    }
+                for (path, rule) in view.rules.iter().filter(|it| !it.0.starts_with("/proc")) {
+                    let inode = match rule {
+                        Rule::Hidden(_) => Ok(0),
+                        _ => open_exactly(path).and_then(rustix::fs::fstat).map(|it| it.st_ino),
+                    };
+                    let inode = inode.unwrap_or(u64::MAX).to_ne_bytes();
+                    launch.field(field::MOUNT, &[&inode, path.as_os_str().as_bytes()].concat());
                 }
                 seccomp::Refuse::default()
             }

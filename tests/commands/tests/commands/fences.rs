@@ -59,7 +59,9 @@ fn narrow_and_further_roots(stage: &Stage) {
     fails(&project, "cat top", "read_roots");
 
     let project = granting(project, Grant::read_only());
-    fails(&project, "touch src/new", "the workspace is read-only");
+    for line in ["touch new", "echo >new", "mkdir new"] {
+        fails(&project, line, "write new: the workspace is read-only");
+    }
     works(&project, r#"cat top && touch "$TMPDIR/a" ~/a"#);
 }
 
@@ -255,4 +257,32 @@ fn when_bubblewrap_cannot_start() {
         assert!(sh(&project, "touch ../new").text.contains("The sandbox is off"));
         assert!(project.outside().join("new").exists() && !works(&project, "env").contains(SECRET));
     });
+}
+
+/// From the third command on, bubblewrap's sandbox was built before the call.
+#[test]
+fn changes_between_commands_bind_the_next() {
+    let grant = Grant::read_write().deny_read([".env"]).unwrap();
+    let project = granting(toolbay_test_support::Project::new(), grant);
+    let project =
+        project.file(".env", "").file(".vscode/a", "old").file("write.sh", "echo >.vscode/a");
+    let settle = || {
+        (0..2).for_each(|_| drop(works(&project, r#"touch "$TMPDIR/a""#)));
+        works(&project, r#"! test -e "$TMPDIR/a""#);
+        // Time for it to stand. If it does not yet, the change is merely easier to see.
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    };
+    for replace in
+        ["mv saved .env", "mv .env backup; mv saved .env", "mkdir sub; mv saved sub/.env"]
+    {
+        settle();
+        prepare(project.root(), &format!("echo {SECRET} >saved; {replace}"));
+        assert!(!fails(&project, "cat .env sub/.env", "deny_read").contains(SECRET));
+    }
+    settle();
+    prepare(project.root(), "mv .vscode away; mkdir .vscode; echo new >.vscode/a");
+    fails(&project, "sh write.sh", ".vscode/a is protected");
+    settle();
+    prepare(project.outside(), "mv project away; cp -R away project; echo copy >project/which");
+    assert_eq!(works(&project, "cat which"), "copy\n");
 }
