@@ -7,15 +7,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The keys whose values are paths, or lists of them: expanded, and relative to their file.
-pub(crate) const PATHS: &[&str] = &["audit_log", "plugins.trusted_keys", "server.token_file"];
+pub(crate) const PATHS: &[&str] =
+    &["audit_log", "plugins.dir", "plugins.trusted_keys", "server.token_file"];
 
 /// Which plugins may load.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Plugins {
-    /// The files of the public keys whose signatures are trusted.
+    /// The files of public keys. If there are any, every plugin must be signed by one of them.
     pub trusted_keys: Vec<PathBuf>,
+    /// The folder of installed plugins. Default: toolbay/plugins in the user's data folder.
+    pub dir: Option<PathBuf>,
 }
 
 /// For `toolbay serve`.
