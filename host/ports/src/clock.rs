@@ -82,6 +82,11 @@ impl Clock {
         Pause(self)
     }
 
+    /// Whether it is paused.
+    pub fn is_paused(&self) -> bool {
+        lock(&self.0.paused).0 > 0
+    }
+
     fn now(&self) -> u64 {
         nanos(self.0.start.elapsed())
     }

@@ -204,6 +204,7 @@ impl Builder {
             linked: self.linked,
             observers: self.observers,
             guard: self.guard,
+            turns: Default::default(),
         }))
     }
 

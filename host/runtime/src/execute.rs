@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use toolbay_ports::Clock;
+use toolbay_ports::{Clock, Session};
 use toolbay_wit::decode::Decode;
 use toolbay_wit::tool::{Failure, Output, Ports, Step};
 
+use crate::turns::Turn;
 use crate::wasm::{self, Meter};
 use crate::{Answer, Component, Limits, Toolbay, code, parallel};
 
@@ -51,11 +52,13 @@ pub(crate) struct Job<'a> {
     bay: &'a Toolbay,
     component: &'a Component,
     meter: Arc<Meter>,
+    /// The session whose turn it must wait for, if it changes files.
+    pub turn_in: Option<&'a Session>,
 }
 
 impl<'a> Job<'a> {
     pub fn new(bay: &'a Toolbay, component: &'a Component, limits: Limits, clock: &Clock) -> Self {
-        Self { bay, component, meter: Arc::new(Meter::new(limits, clock.clone())) }
+        Self { bay, component, meter: Arc::new(Meter::new(limits, clock.clone())), turn_in: None }
     }
 
     /// The decoders, on this call's budget.
@@ -75,14 +78,21 @@ impl<'a> Job<'a> {
         self.meter.check()?;
         #[cfg(feature = "linked")]
         if let Some(tool) = crate::linked::find(self.component).filter(|_| self.bay.0.linked) {
+            let _turn = self.take_turn()?;
             let spawn = || {
                 crate::linked::instantiate(tool, &self.meter, ports.clone(), arguments, settings)
             };
             return parallel::run(&spawn, instances, &self.meter);
         }
         let pre = code.get(&self.bay.0.loader, self.component, self.meter.clock())?;
+        let _turn = self.take_turn()?;
         let spawn = || wasm::instantiate(pre, &self.meter, ports.clone(), arguments, settings);
         parallel::run(&spawn, if pre.is_parallel() { instances } else { Some(1) }, &self.meter)
+    }
+
+    fn take_turn(&self) -> Result<Option<Turn<'a>>, Failure> {
+        let turn = self.turn_in.map(|session| self.bay.0.turns.take(session, self.meter.clock()));
+        turn.transpose().map_err(|error| stopped(&error, self.meter.limits()))
     }
 
     /// Checks a result against the limits, and adds what the call used.

@@ -29,6 +29,7 @@ mod parallel;
 mod sandboxes;
 mod tool;
 mod toolbay;
+mod turns;
 mod wasm;
 
 pub use answer::{Answer, AnswerError, Status, Usage, code};

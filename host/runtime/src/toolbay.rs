@@ -11,6 +11,7 @@ use toolbay_wit::tool::{Capability, Failure, Ports};
 use crate::execute::{Job, stopped};
 use crate::guard::Guard;
 use crate::observe::Witnesses;
+use crate::turns::Turns;
 use crate::{
     Answer, Builder, Call, Component, Limits, Observer, Tool, code, diagnostics, guard, wasm,
 };
@@ -37,6 +38,7 @@ pub(crate) struct Shared {
     pub linked: bool,
     pub observers: Vec<Arc<dyn Observer>>,
     pub guard: guard::ForRuntime,
+    pub turns: Turns,
     pub diagnostics: diagnostics::Diagnostics,
 }
 
@@ -202,13 +204,16 @@ impl Toolbay {
             Terms::new().clock(clock.clone()).gate(watch.gate()).session(session, tool.kind());
         let mut ports = access.ports(terms.dry_run(call.dry_run).use_hints(self.0.use_hints));
 
-        let job = Job::new(self, &tool.component, tool.limits, clock);
+        let mut job = Job::new(self, &tool.component, tool.limits, clock);
         let has = |capability| tool.capabilities.contains(&capability);
         ports.read = ports.read.filter(|_| has(Capability::Read));
         ports.write = ports.write.filter(|_| has(Capability::Write));
         ports.process = ports.process.filter(|_| has(Capability::Process));
         ports.session = ports.session.filter(|_| has(Capability::Session));
         ports.decode = has(Capability::Decode).then(|| job.decoders());
+
+        job.turn_in =
+            call.session.as_ref().filter(|_| has(Capability::Write) && !has(Capability::Process));
 
         // Parts run in any order, which only a tool that changes nothing can afford.
         let in_parts = tool.is_read_only() && !witnesses.need_one_instance();

@@ -4,6 +4,8 @@ mod cache;
 mod call;
 mod client;
 mod docs;
+#[cfg(feature = "linked")]
+mod linked;
 mod mcp;
 mod mcp_approval;
 mod saving;

@@ -69,9 +69,15 @@ fn edit(n: u64) -> serde_json::Value {
 fn parallel_edits_all_land_over_one_connection() {
     let project = Project::new().file("a.txt", twenty('<', '>'));
     let mut client = Client::classic(&project);
+    client.call("read_file", json!({"path": "a.txt"}));
     (0..20).for_each(|n| client.send_call(n, "edit_file", edit(n)));
     (0..20).for_each(|_| assert_eq!(client.read()["result"]["isError"], false));
     assert_eq!(project.text("a.txt"), twenty('[', ']'));
+    // The session has not taken its own edits for someone else's.
+    assert_eq!(
+        client.call("write_file", json!({"path": "a.txt", "content": ""}))["isError"],
+        false
+    );
 }
 
 #[test]
