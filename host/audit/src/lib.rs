@@ -1,0 +1,75 @@
+//! Two witnesses of Toolbay's calls: an [`AuditLog`], which says what every call did and holds no
+//! file contents, and a [`Recorder`], which keeps all of one call so that it can be run again.
+//!
+//! ```
+//! use toolbay_audit::{AuditLog, verify};
+//! use toolbay_runtime::{Call, Grant, Toolbay, json};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let log = folder.path().join("audit.jsonl");
+//! let builder = Toolbay::builder().root(folder.path()).grant(Grant::read_only());
+//! let bay = AuditLog::open(&log)?.attach(builder).build()?;
+//!
+//! bay.call_blocking(Call::new("list_files", json!({})).caller("nightly job"));
+//! assert_eq!(verify(&log, None)?.records, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod log;
+mod tape;
+
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+pub use log::{AuditLog, Record, Records, Verified, verify};
+pub use tape::{Recorder, Recording, Replayed};
+
+/// Why a log or a recording could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: std::io::Error,
+    },
+    /// The file is not as Toolbay wrote it.
+    #[error("{}, line {line}: {why}", path.display())]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// The first line that is wrong, from 1.
+        line: u64,
+        /// What is wrong with it.
+        why: String,
+    },
+}
+
+fn io_error(path: &Path) -> impl Fn(std::io::Error) -> Error + Copy {
+    move |cause| Error::Io { path: path.into(), cause }
+}
+
+/// A pipe or a device would block, or could not be read back.
+fn refuse_special(path: &Path) -> std::io::Result<()> {
+    match std::fs::metadata(path) {
+        Ok(found) if !found.is_file() => Err(std::io::Error::other("it is not a regular file")),
+        _ => Ok(()),
+    }
+}
+
+fn hex_sha256(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex_sha256(bytes))
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

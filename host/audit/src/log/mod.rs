@@ -1,0 +1,195 @@
+//! The audit log: one record for each call, and one of intent before each change or command.
+//!
+//! The chain shows that a log was altered, not by whom: whoever can write the file can rebuild the
+//! chain, which only a head kept elsewhere reveals.
+
+mod chain;
+mod operation;
+mod ports;
+mod read;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use toolbay_runtime::wit::tool::Ports;
+use toolbay_runtime::{
+    Answer, Approval, Builder, Call, Decision, Failure, Observation, Observed, Observer, Status,
+};
+
+use crate::{Error, digest, io_error, lock};
+use chain::Appender;
+use operation::{Operation, Operations, clip};
+pub use read::{Record, Records, Verified, verify};
+
+/// An audit log in a file, which other threads and processes may write too. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct AuditLog(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    path: PathBuf,
+    /// Spares this process's threads from polling the file's lock.
+    turn: Mutex<()>,
+}
+
+impl AuditLog {
+    /// Opens a log, or makes it and its folder. Fails if it cannot be written, or is something else.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let failed = io_error(path.as_ref());
+        let path = std::path::absolute(path.as_ref()).map_err(failed)?;
+        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
+        Appender::open(&path).map_err(failed)?;
+        Ok(Self(Arc::new(Shared { path, turn: Mutex::new(()) })))
+    }
+
+    /// Logs every call of the runtime to be built, and puts the log out of its tools' reach.
+    pub fn attach(&self, builder: Builder) -> Builder {
+        builder.hide(&self.0.path).observer(Arc::new(self.clone()))
+    }
+
+    fn append(&self, kind: &str, body: &impl Serialize, durable: bool) -> std::io::Result<()> {
+        let body = serde_json::to_string(body)?;
+        let turn = lock(&self.0.turn);
+        let mut log = Appender::open(&self.0.path)?;
+        log.append(kind, &body)?;
+        if durable {
+            drop(turn);
+            log.sync()?;
+        }
+        Ok(())
+    }
+
+    fn witness(&self, header: Header) -> Witness {
+        let (operations, approvals, ran) = Default::default();
+        Witness { log: self.clone(), header, operations, approvals, ran }
+    }
+}
+
+impl Observer for AuditLog {
+    fn begin(&self, call: &Observed<'_>) -> Result<Arc<dyn Observation>, Failure> {
+        let tool = call.tool;
+        Ok(Arc::new(self.witness(Header {
+            kind: Some(tool.kind().into()),
+            component: Some(format!("sha256:{}", tool.component().sha256())),
+            root: Some(tool.root().into()),
+            code_root: call.code_root.map(clip),
+            dry_run: call.dry_run,
+            ..Header::new(tool.name(), call.caller, call.arguments)
+        })))
+    }
+
+    fn unknown(&self, call: &Call, caller: Option<&str>, answer: &mut Answer) {
+        self.witness(Header::new(call.tool(), caller, &call.arguments().to_string())).end(answer);
+    }
+}
+
+/// What a call's record and its intents share.
+#[derive(Default, Serialize)]
+struct Header {
+    call: String,
+    caller: Option<String>,
+    pid: u32,
+    tool: String,
+    kind: Option<String>,
+    component: Option<String>,
+    root: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code_root: Option<String>,
+    arguments: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    dry_run: bool,
+}
+
+impl Header {
+    fn new(tool: &str, caller: Option<&str>, arguments: &str) -> Self {
+        let pid = std::process::id();
+        Self {
+            call: format!("{:016x}", RandomState::new().hash_one(pid)),
+            caller: caller.map(clip),
+            pid,
+            tool: clip(tool),
+            arguments: digest(arguments.as_bytes()),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    header: &'a Header,
+    operations: &'a [Operation],
+    #[serde(flatten)]
+    rest: Value,
+}
+
+/// One call's record, in the making.
+struct Witness {
+    log: AuditLog,
+    header: Header,
+    operations: Mutex<Operations>,
+    approvals: Mutex<Vec<Value>>,
+    ran: AtomicBool,
+}
+
+impl Witness {
+    /// Puts on the disk what is about to be tried.
+    fn intend(&self, operations: &[Operation]) -> std::io::Result<()> {
+        if self.header.dry_run {
+            return Ok(());
+        }
+        self.log.append("intent", &Body { header: &self.header, operations, rest: json!({}) }, true)
+    }
+}
+
+impl Observation for Witness {
+    fn wrap(self: Arc<Self>, ports: Ports) -> Ports {
+        self.ran.store(true, Relaxed);
+        ports::logged(self, ports)
+    }
+
+    /// The question and its diff can quote a file, so only the diff's digest is kept.
+    fn decided(&self, approval: &Approval, decision: Decision) {
+        lock(&self.approvals).push(json!({
+            "decision": decision,
+            "severity": approval.severity,
+            "reason": clip(&approval.reason),
+            "command": approval.command.as_deref().map(clip),
+            "diff": approval.diff.as_ref().map(|diff| digest(diff.as_bytes())),
+            "always": approval.always.as_deref().filter(|_| decision == Decision::AlwaysAllow).map(clip),
+        }));
+    }
+
+    fn end(&self, answer: &mut Answer) {
+        let status = match answer.status() {
+            Status::Done => "done",
+            Status::BadUsage => "bad_usage",
+            Status::Denied => "denied",
+            Status::Limit => "limit",
+            _ => "failed",
+        };
+        // A tool's own message can quote a file. The host's, for a call that never ran, cannot.
+        let reason = (!self.ran.load(Relaxed)).then(|| clip(&answer.text));
+        let operations = lock(&self.operations);
+        let rest = json!({
+            "omitted": operations.omitted(),
+            "approvals": *lock(&self.approvals),
+            "usage": answer.usage,
+            "outcome": {"status": status, "code": answer.code(), "reason": reason},
+        });
+        let body = Body { header: &self.header, operations: operations.kept(), rest };
+        if let Err(error) = self.log.append("call", &body, false) {
+            answer.text += &format!(
+                "\n[This call could not be written to the audit log: {error}. Tell the user.]"
+            );
+            answer.data.insert("audit_log_error".into(), error.to_string().into());
+            if let Some(error) = &mut answer.error {
+                error.message.clone_from(&answer.text);
+            }
+        }
+    }
+}

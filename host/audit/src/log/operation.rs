@@ -1,0 +1,157 @@
+//! What the log says of one use of a port, and how much of that one call may pile up.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use toolbay_runtime::code;
+use toolbay_runtime::wit::fs::Change;
+use toolbay_runtime::wit::process::{Command, Invocation};
+use toolbay_runtime::wit::{Error, Result};
+
+/// The longest path that the ports take.
+const MAX_TEXT_BYTES: usize = 4096;
+
+/// How many looks of each sort a record names. A search of a large tree makes far more.
+const MAX_LOOKS: u64 = 1000;
+
+/// Changes and commands are never left out, so a call that has asked for this much gets no more.
+const MAX_ACT_BYTES: usize = 64 << 20;
+
+/// What an operation's result and its approval can add to the record.
+const RESULT_BYTES: usize = 512;
+
+/// Text of a guest's or a caller's choosing, within bounds.
+pub fn clip(text: &str) -> String {
+    match text.floor_char_boundary(MAX_TEXT_BYTES) {
+        end if end < text.len() => format!("{}…", &text[..end]),
+        _ => text.into(),
+    }
+}
+
+/// One use of a port, or one change of a commit.
+#[derive(Default, Serialize)]
+pub struct Operation {
+    pub op: &'static str,
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denied: Option<String>,
+}
+
+fn is_denial(error: &Error) -> bool {
+    [code::DENIED, code::OUTSIDE_ROOT, code::NO_SANDBOX].iter().any(|code| error.is(code))
+}
+
+impl Operation {
+    fn new(op: &'static str, path: &str) -> Self {
+        Self { op, path: clip(path), ..Self::default() }
+    }
+
+    pub fn change(change: &Change) -> Self {
+        let (op, to) = match change {
+            Change::Create { .. } => ("create", None),
+            Change::Replace { .. } => ("replace", None),
+            Change::Splice { .. } => ("splice", None),
+            Change::MakeFolder { .. } => ("make_folder", None),
+            Change::Remove { .. } => ("remove", None),
+            Change::Rename { to, .. } => ("rename", Some(clip(to))),
+        };
+        Self { to, before: change.expected().map(clip), ..Self::new(op, change.path()) }
+    }
+
+    /// Input and the values of variables can be a file or a secret, and are left out.
+    pub fn run(command: &Command) -> Self {
+        let (form, words) = match &command.invocation {
+            Invocation::Shell(line) => ("shell", json!(line)),
+            Invocation::Program(words) => ("program", json!(words)),
+        };
+        let env: Vec<_> = command.env.iter().map(|(name, _)| name).collect();
+        let facts = json!({form: words, "env": env, "stdin_bytes": command.stdin.len(), "network": command.network});
+        Self { command: Some(facts), ..Self::new("run", &command.cwd) }
+    }
+
+    pub fn fail(&mut self, error: &Error, with_reason: bool) {
+        self.error = Some(error.code.clone());
+        self.denied = (with_reason && is_denial(error)).then(|| clip(&error.to_string()));
+    }
+
+    /// Notes where `named` really led, if that is elsewhere.
+    pub fn led_to(&mut self, real_path: &str) {
+        let named = self.to.as_ref().unwrap_or(&self.path);
+        self.real_path = (named != real_path).then(|| real_path.into());
+    }
+}
+
+/// The operations of one call, in order.
+#[derive(Default)]
+pub struct Operations {
+    kept: Vec<Operation>,
+    /// How many looks there were of each sort. Denials are a sort of their own.
+    looks: BTreeMap<&'static str, u64>,
+    act_bytes: usize,
+}
+
+impl Operations {
+    /// Notes a look at `path`, and returns its place if it was kept.
+    pub fn look(&mut self, op: &'static str, path: &str, error: Option<&Error>) -> Option<usize> {
+        let sort = if error.is_some_and(is_denial) { "denied" } else { op };
+        let count = self.looks.entry(sort).or_default();
+        *count += 1;
+        if *count > MAX_LOOKS {
+            return None;
+        }
+        let mut operation = Operation::new(op, path);
+        error.inspect(|error| operation.fail(error, true));
+        self.kept.push(operation);
+        Some(self.kept.len() - 1)
+    }
+
+    pub fn amend(&mut self, place: Option<usize>, amend: impl FnOnce(&mut Operation)) {
+        if let Some(operation) = place.and_then(|place| self.kept.get_mut(place)) {
+            amend(operation);
+        }
+    }
+
+    /// Makes room for changes or a command, or refuses them.
+    pub fn reserve(&mut self, acts: &[Operation]) -> Result<()> {
+        let weight = |act| serde_json::to_vec(act).map_or(0, |json| json.len()) + RESULT_BYTES;
+        let bytes = self.act_bytes + acts.iter().map(weight).sum::<usize>();
+        if bytes > MAX_ACT_BYTES {
+            *self.looks.entry("over_limit").or_insert(MAX_LOOKS) += 1;
+            let why = "the audit log takes 64 MiB of changes and commands from one call at most";
+            return Err(Error::new(code::LIMIT, why));
+        }
+        self.act_bytes = bytes;
+        Ok(())
+    }
+
+    pub fn add(&mut self, acts: impl IntoIterator<Item = Operation>) {
+        self.kept.extend(acts);
+    }
+
+    pub fn kept(&self) -> &[Operation] {
+        &self.kept
+    }
+
+    /// How many of each sort were not kept.
+    pub fn omitted(&self) -> BTreeMap<&'static str, u64> {
+        let over = self.looks.iter().filter(|(_, count)| **count > MAX_LOOKS);
+        over.map(|(sort, count)| (*sort, count - MAX_LOOKS)).collect()
+    }
+}

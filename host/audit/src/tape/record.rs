@@ -1,0 +1,160 @@
+//! Writes a recording. It gets its name only once it is whole, so the call never sees it.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+use toolbay_runtime::wit::tool::Ports;
+use toolbay_runtime::{Answer, Builder, Failure, Observation, Observed, Observer, code};
+
+use super::tap::{Tap, tapped};
+use super::{FORMAT, Header, Line, MAX_BYTES, VERSION};
+use crate::{Error, io_error, lock, refuse_special};
+
+const NOTICE: &str = "This file holds the contents of the files that the call read or wrote, and the output of its commands.";
+
+/// Records calls to one file, which each call replaces as it ends. Only its owner can read it.
+///
+/// A recorded call runs in one instance. If its recording cannot be written, the answer says so,
+/// and has the key `recording_error` in its data.
+#[derive(Clone, Debug)]
+pub struct Recorder {
+    path: PathBuf,
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+impl Recorder {
+    /// Fails if a recording could not be written to `path`.
+    pub fn new(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let check = || {
+            let path = std::path::absolute(path.as_ref())?;
+            refuse_special(&path)?;
+            tempfile::tempfile_in(folder_of(&path))?;
+            Ok(Self { path })
+        };
+        check().map_err(io_error(path.as_ref()))
+    }
+
+    /// Records the calls of the runtime to be built. An earlier recording is out of their reach.
+    pub fn attach(self, builder: Builder) -> Builder {
+        builder.hide(&self.path).observer(Arc::new(self))
+    }
+}
+
+impl Observer for Recorder {
+    fn begin(&self, call: &Observed<'_>) -> Result<Arc<dyn Observation>, Failure> {
+        let file = tempfile::tempfile_in(folder_of(&self.path)).map_err(|error| {
+            Failure::new(code::IO, format!("The call cannot be recorded: {error}."))
+        })?;
+        let reel = Mutex::new(Reel { file, bytes: 0, error: None, ended: false });
+        let (tape, component) = (Tape { path: self.path.clone(), reel }, call.tool.component());
+        tape.write(&Header {
+            format: FORMAT.into(),
+            version: VERSION,
+            notice: NOTICE.into(),
+            tool: call.tool.name().into(),
+            digest: format!("sha256:{}", component.sha256()),
+            arguments: call.arguments.into(),
+            settings: call.settings.into(),
+            limits: call.tool.limits(),
+            component: component.bytes().into(),
+        });
+        Ok(Arc::new(tape))
+    }
+}
+
+struct Reel {
+    file: File,
+    bytes: u64,
+    error: Option<io::Error>,
+    ended: bool,
+}
+
+struct Tape {
+    path: PathBuf,
+    reel: Mutex<Reel>,
+}
+
+impl Tape {
+    fn write(&self, line: &impl Serialize) {
+        let reel = &mut *lock(&self.reel);
+        if reel.error.is_some() {
+            return;
+        }
+        let written = serde_json::to_vec(line).map_err(io::Error::from).and_then(|mut line| {
+            line.push(b'\n');
+            reel.bytes += line.len() as u64;
+            if reel.bytes > MAX_BYTES {
+                return Err(io::Error::other(
+                    "it is over the limit of 2 GiB; record a call that reads less",
+                ));
+            }
+            reel.file.write_all(&line)
+        });
+        reel.error = written.err();
+    }
+
+    /// Ends the recording, unless it has ended.
+    fn close(&self, ran: bool, answer: &Answer) {
+        if !std::mem::replace(&mut lock(&self.reel).ended, true) {
+            let fuel = answer.usage.fuel.saturating_sub(answer.usage.decoder_fuel);
+            self.write(&Line::<()>::End { ran, fuel, answer: answer.clone() });
+        }
+    }
+
+    fn save(&self) -> io::Result<()> {
+        let mut reel = lock(&self.reel);
+        reel.error.take().map_or(Ok(()), Err)?;
+        let mut named = NamedTempFile::new_in(folder_of(&self.path))?;
+        reel.file.rewind()?;
+        io::copy(&mut reel.file, named.as_file_mut())?;
+        named.persist(&self.path)?;
+        Ok(())
+    }
+}
+
+impl Tap for Tape {
+    fn exchange<R: Serialize + DeserializeOwned>(
+        &self,
+        op: &str,
+        request: Value,
+        live: impl FnOnce() -> R,
+    ) -> R {
+        let reply = live();
+        self.write(&Line::Port { op: op.into(), request, reply: &reply });
+        reply
+    }
+}
+
+impl Observation for Tape {
+    fn wrap(self: Arc<Self>, ports: Ports) -> Ports {
+        tapped(self, ports)
+    }
+
+    fn needs_one_instance(&self) -> bool {
+        true
+    }
+
+    fn answered(&self, answer: &Answer) {
+        self.close(true, answer);
+    }
+
+    fn end(&self, answer: &mut Answer) {
+        self.close(false, answer);
+        if let Err(error) = self.save() {
+            answer.text += &format!("\n[The recording could not be written: {error}.]");
+            answer.data.insert("recording_error".into(), error.to_string().into());
+            if let Some(error) = &mut answer.error {
+                error.message.clone_from(&answer.text);
+            }
+        }
+    }
+}

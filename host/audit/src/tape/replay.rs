@@ -1,0 +1,257 @@
+//! Runs a recorded call again. The tool hears only the recording: no file is read or changed, and
+//! no command runs.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use toolbay_runtime::wit::tool::Ports;
+use toolbay_runtime::{Answer, Component, Limits, Toolbay, code};
+
+use super::tap::{Tap, tapped};
+use super::{FORMAT, Header, Line, MAX_BYTES, VERSION};
+use crate::{Error, io_error, lock, refuse_special};
+
+/// How much of each side of a difference is quoted.
+const QUOTED_CHARS: usize = 120;
+
+/// A recording that is ready to be replayed.
+pub struct Recording {
+    header: Header,
+    component: Component,
+    lines: Lines,
+}
+
+/// What came of a replay.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Replayed {
+    /// The answer that the tool gave this time.
+    pub answer: Answer,
+    /// How many uses of a port were as recorded.
+    pub operations: u64,
+    /// The fuel that the tool used when it was recorded; 0 if it was linked natively.
+    pub recorded_fuel: u64,
+    /// Where the two calls first differ. `None` if the port traffic, answer and fuel are the same.
+    pub divergence: Option<String>,
+}
+
+struct Lines {
+    path: PathBuf,
+    reader: BufReader<File>,
+    line: u64,
+}
+
+impl Lines {
+    fn damaged(&self, why: impl Into<String>) -> Error {
+        Error::Damaged { path: self.path.clone(), line: self.line, why: why.into() }
+    }
+
+    fn next<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        let mut bytes = Vec::new();
+        (&mut self.reader)
+            .take(MAX_BYTES)
+            .read_until(b'\n', &mut bytes)
+            .map_err(io_error(&self.path))?;
+        self.line += 1;
+        serde_json::from_slice(&bytes).map_err(|error| match error.is_eof() {
+            true => self.damaged("the recording is cut short"),
+            false => self.damaged(format!("this is not part of a recording: {error}")),
+        })
+    }
+}
+
+impl Recording {
+    /// Opens a recording, and checks the component in it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let file = refuse_special(path).and_then(|()| File::open(path)).map_err(io_error(path))?;
+        let mut lines = Lines { path: path.into(), reader: BufReader::new(file), line: 0 };
+        let header = lines.next::<Value>().ok().filter(|header| header["format"] == FORMAT);
+        let header = header.ok_or_else(|| {
+            lines.damaged("this is not a recording; make one with `toolbay call --record FILE`")
+        })?;
+        if header["version"] != VERSION {
+            let version = &header["version"];
+            return Err(lines.damaged(format!("it has version {version}, and this Toolbay reads version {VERSION}. Upgrade Toolbay")));
+        }
+        let mut header: Header =
+            serde_json::from_value(header).map_err(|error| lines.damaged(error.to_string()))?;
+        let bytes = std::mem::take(&mut header.component);
+        if crate::digest(&bytes) != header.digest {
+            return Err(
+                lines.damaged("the component in it was altered: it does not match its digest")
+            );
+        }
+        let component = Component::new(bytes).map_err(|error| lines.damaged(error.to_string()))?;
+        Ok(Self { header, component, lines })
+    }
+
+    /// The name under which the tool was called.
+    pub fn tool(&self) -> &str {
+        &self.header.tool
+    }
+
+    /// The arguments, as JSON. The audit log has the SHA-256 of this text.
+    pub fn arguments(&self) -> &str {
+        &self.header.arguments
+    }
+
+    /// The component that will be run.
+    pub fn component(&self) -> &Component {
+        &self.component
+    }
+
+    /// The limits that it will be run under.
+    pub fn limits(&self) -> Limits {
+        self.header.limits
+    }
+
+    /// Runs another component in place of the recorded one, such as a newer build.
+    #[must_use]
+    pub fn with_component(self, component: Component) -> Self {
+        Self { component, ..self }
+    }
+
+    /// Runs under other limits than the recorded ones.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.header.limits = limits;
+        self
+    }
+
+    /// Runs the call again. Of `bay`, only the compiler and its cache are used. It blocks.
+    pub fn replay(self, bay: &Toolbay) -> Result<Replayed, Error> {
+        let Self { header, component, lines } = self;
+        let playback =
+            Playback { lines, operations: 0, divergence: None, error: None, held_back: None };
+        let player = Arc::new(Mutex::new(playback));
+        let ports = tapped(player.clone(), Ports::default());
+        let answer = bay.call_with_ports(
+            &component,
+            ports,
+            (&header.arguments, &header.settings),
+            header.limits,
+        );
+        lock(&player).finish(answer)
+    }
+}
+
+struct Playback {
+    lines: Lines,
+    operations: u64,
+    divergence: Option<String>,
+    error: Option<Error>,
+    /// The end, if it came while the tool was still asking.
+    held_back: Option<Line>,
+}
+
+fn quote(text: &str, from: usize) -> String {
+    let shown: String = text.chars().skip(from).take(QUOTED_CHARS).collect();
+    let (lead, more) =
+        (if from > 0 { "…" } else { "" }, text.chars().nth(from + QUOTED_CHARS).is_some());
+    format!("{lead}{shown}{}", if more { "…" } else { "" })
+}
+
+/// Quotes two texts from a little before where they part.
+fn contrast(what: &str, recorded: &str, now: &str) -> String {
+    let same = recorded.chars().zip(now.chars()).take_while(|(a, b)| a == b).count();
+    let from = if same < QUOTED_CHARS * 3 / 4 { 0 } else { same - QUOTED_CHARS / 3 };
+    format!("{what}\n  recorded: {}\n  replayed: {}", quote(recorded, from), quote(now, from))
+}
+
+/// An answer without its usage. Each side is parsed from text once, so numbers round alike.
+fn substance(answer: &Answer) -> Value {
+    json!({"error": answer.code(), "text": answer.text, "data": answer.data, "images": answer.images})
+}
+
+impl Playback {
+    fn diverge(&mut self, recorded: &str, now: &str) {
+        let what = format!("port operation {} differs", self.operations + 1);
+        self.divergence.get_or_insert_with(|| contrast(&what, recorded, now));
+    }
+
+    /// The recorded reply, if the tool asks what it asked then.
+    fn reply<R: DeserializeOwned>(&mut self, asked: &str, now: &Value) -> Result<Option<R>, Error> {
+        match self.lines.next::<Line>()? {
+            Line::Port { op, request, reply } if op == asked && request == *now => {
+                self.operations += 1;
+                let unfit =
+                    |error| self.lines.damaged(format!("the reply does not fit {asked}: {error}"));
+                return serde_json::from_value(reply).map(Some).map_err(unfit);
+            }
+            Line::Port { op, request, .. } => {
+                self.diverge(&format!("{op} {request}"), &format!("{asked} {now}"))
+            }
+            end @ Line::End { .. } => {
+                self.diverge("the call had ended", &format!("{asked} {now}"));
+                self.held_back = Some(end);
+            }
+        }
+        Ok(None)
+    }
+
+    fn finish(&mut self, answer: Answer) -> Result<Replayed, Error> {
+        self.error.take().map_or(Ok(()), Err)?;
+        let (ran, recorded_fuel, recorded) = loop {
+            match self.held_back.take().map_or_else(|| self.lines.next(), Ok)? {
+                Line::Port { op, request, .. } => {
+                    self.diverge(
+                        &format!("{op} {request}"),
+                        &format!("the call ended: {}", json!(answer.text)),
+                    );
+                }
+                Line::End { ran, fuel, answer } => break (ran, fuel, answer),
+            }
+        };
+        if !ran {
+            let why = format!(
+                "there is nothing to replay, since the call was refused before its tool ran: {}",
+                recorded.text
+            );
+            return Err(self.lines.damaged(why));
+        }
+        let (then, now) = (substance(&recorded), substance(&answer).to_string());
+        let mut divergence = self.divergence.take();
+        if serde_json::from_str::<Value>(&now).ok().as_ref() != Some(&then) {
+            divergence
+                .get_or_insert_with(|| contrast("the answer differs", &then.to_string(), &now));
+        }
+        if recorded_fuel != 0 && recorded_fuel != answer.usage.fuel {
+            let (then, now) = (recorded_fuel.to_string(), answer.usage.fuel.to_string());
+            divergence.get_or_insert_with(|| {
+                contrast("the answer is the same, but the fuel differs", &then, &now)
+            });
+        }
+        if let (Some(divergence), Some(code::TIMEOUT | code::CANCELLED)) =
+            (&mut divergence, recorded.code())
+        {
+            divergence.push_str("\nThe recorded call was stopped by the clock or its caller, which no replay can repeat.");
+        }
+        Ok(Replayed { answer, operations: self.operations, recorded_fuel, divergence })
+    }
+}
+
+/// Once the calls have parted, `live` answers, and it refuses everything.
+impl Tap for Mutex<Playback> {
+    fn exchange<R: Serialize + DeserializeOwned>(
+        &self,
+        op: &str,
+        request: Value,
+        live: impl FnOnce() -> R,
+    ) -> R {
+        let mut playback = lock(self);
+        if playback.divergence.is_none() && playback.error.is_none() {
+            match playback.reply(op, &request) {
+                Ok(Some(reply)) => return reply,
+                Ok(None) => {}
+                Err(error) => playback.error = Some(error),
+            }
+        }
+        live()
+    }
+}

@@ -1,0 +1,4 @@
+//! The audit log and recordings, with the real components.
+
+mod log;
+mod replay;
