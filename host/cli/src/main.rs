@@ -1,8 +1,15 @@
 //! The `toolbay` command: one module for each verb.
 
+mod audit;
 mod call;
+mod conform;
+mod doctor;
 mod exit;
+mod export;
+mod log;
 mod mcp;
+mod plugin;
+mod replay;
 mod setup;
 mod tools;
 mod ui;
@@ -50,6 +57,27 @@ enum Verb {
     /// Serve the tools to an MCP client, on standard input and output
     #[command(after_help = mcp::EXAMPLES)]
     Mcp(WithFlags<mcp::Args>),
+    /// Write, sign, ship and install plugins
+    #[command(after_help = plugin::EXAMPLES, mut_args(|arg| arg.global(true)))]
+    Plugin(WithFlags<plugin::Args>),
+    /// Show all that each tool can do, without running any
+    #[command(after_help = audit::EXAMPLES)]
+    Audit(WithFlags<audit::Args>),
+    /// Read or check an audit log
+    #[command(after_help = log::EXAMPLES, mut_args(|arg| arg.global(true)))]
+    Log(WithFlags<log::Args>),
+    /// Run a recorded call again, with no workspace
+    #[command(after_help = replay::EXAMPLES)]
+    Replay(WithFlags<replay::Args>),
+    /// Write the components, the WIT and the WASI commands to a folder
+    #[command(after_help = export::EXAMPLES)]
+    Export(export::Args),
+    /// Run the conformance suite against a host
+    #[command(after_help = conform::EXAMPLES)]
+    Conform(WithFlags<conform::Args>),
+    /// Check which guards are in force, and what is missing
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(WithFlags<doctor::Args>),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(toolbay completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -60,6 +88,13 @@ fn run(verb: Verb) -> Result<(), Exit> {
         Verb::Call(given) => call::run(given.args, &given.flags),
         Verb::Tools(given) => tools::run(given.args, &given.flags),
         Verb::Mcp(given) => mcp::run(given.args, &given.flags),
+        Verb::Plugin(given) => plugin::run(given.args, &given.flags),
+        Verb::Audit(given) => audit::run(given.args, &given.flags),
+        Verb::Log(given) => log::run(given.args, &given.flags),
+        Verb::Replay(given) => replay::run(given.args, &given.flags),
+        Verb::Export(args) => export::run(args, &setup::Flags::default()),
+        Verb::Conform(given) => conform::run(given.args, &given.flags),
+        Verb::Doctor(given) => doctor::run(given.args, &given.flags),
         Verb::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "toolbay", &mut script);

@@ -34,7 +34,7 @@ pub(crate) struct Snapshot(BTreeMap<PathBuf, [i64; 4]>);
 impl Snapshot {
     pub fn take(found: &Found, view: &View) -> Self {
         let mut files = BTreeMap::new();
-        for top in expand(found, view) {
+        for top in expand(found, view).into_iter().chain(view.unmade.iter().cloned()) {
             let mut queue = vec![top];
             for next in 0..MAX_ENTRIES {
                 let Some(path) = queue.get(next).cloned() else { break };

@@ -47,6 +47,8 @@ pub(crate) struct View {
     pub aliases: BTreeMap<PathBuf, PathBuf>,
     /// A linked worktree's common git folder.
     pub common_git: Option<PathBuf>,
+    /// Toolbay's own paths that do not exist yet, and so cannot be hidden.
+    pub unmade: Vec<PathBuf>,
 }
 
 impl View {
@@ -135,6 +137,8 @@ impl View {
         };
         found.denied.iter().filter(is_local).for_each(|path| self.hide(path, Reason::DenyRead));
         grant.hidden().iter().for_each(|path| self.hide(&root.join(path), Reason::Own));
+        let hidden = grant.hidden().iter().map(|path| root.join(path));
+        self.unmade = hidden.filter(|path| self.writes(path) && !path.exists()).collect();
         for path in crate::protected::expand(found, self).iter().filter(is_local).take(MAX_FROZEN) {
             self.protect(path);
         }

@@ -115,6 +115,10 @@ fn the_compile_cache(stage: &Stage) {
         fails(&project, &line, "it is Toolbay's own");
         fails(&project, &format!("mv {0} {0}.old", cache.display()), "busy");
     }
+    let project = stage.project();
+    let unmade = project.path("later");
+    let made = sh(&project.with(|bay| bay.hide(unmade)), "mkdir later; touch later/a").text;
+    assert!(made.contains("later/a (made)"), "{made}");
     assert!(cache.exists() && !cache.join("planted").exists());
 }
 

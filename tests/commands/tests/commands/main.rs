@@ -5,6 +5,7 @@ mod stage;
 
 mod answers;
 mod builds;
+mod doctor;
 mod fences;
 mod lifetime;
 mod network;

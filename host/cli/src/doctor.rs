@@ -1,0 +1,194 @@
+//! `toolbay doctor`: which guards are in force on this machine, for this root and config.
+//! It finds out by running an empty command in each sandbox, and changes nothing in the project.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anstyle::Style;
+use serde::Serialize;
+use toolbay_runtime::ports::{Clock, Process};
+use toolbay_runtime::wit::process::{self, Command, Invocation};
+use toolbay_runtime::{Status, Tool};
+use toolbay_sandbox::{Mode, Report, Sandbox};
+
+use crate::ui::{self, BOLD, DIM, GREEN, RED, YELLOW, printable};
+use crate::{Exit, setup};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  toolbay doctor                    Check the sandbox and the language servers
+  toolbay doctor --trusted --json   The same with the project's whole config, for a program
+
+The exit status is 1 if a tool's commands cannot run.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Findings<'a> {
+    version: &'static str,
+    root: &'a str,
+    config: Vec<ConfigFile>,
+    commands: Vec<Commands<'a>>,
+    language_servers: Vec<toolbay_diagnostics::Status>,
+}
+
+#[derive(Serialize)]
+struct ConfigFile {
+    path: String,
+    trusted: bool,
+}
+
+/// One tool that runs commands.
+#[derive(Serialize)]
+struct Commands<'a> {
+    tool: &'a str,
+    #[serde(flatten)]
+    report: Report,
+    /// Why a command cannot run under this tool's own grant.
+    refused: Option<String>,
+    read_roots: Vec<String>,
+    write_roots: Vec<String>,
+    deny_read: &'a [String],
+    network: bool,
+}
+
+fn examine(tool: &Tool) -> Option<Commands<'_>> {
+    let sandbox = Sandbox::new(Path::new(tool.root()), tool.sandbox()?.clone());
+    let (mut report, grant) = (sandbox.report(), tool.grant());
+    let empty = Command::new(Invocation::Shell(":".into()));
+    let refused = match sandbox.run(&empty, grant, &Clock::default()) {
+        Ok(outcome) if outcome.exit == process::Exit::Code(0) => None,
+        Ok(outcome) => {
+            Some(format!("an empty command failed: {}", String::from_utf8_lossy(&outcome.head)))
+        }
+        Err(error) => Some(error.to_string()),
+    };
+    report.problem.take_if(|problem| refused.as_ref() == Some(problem));
+    for guard in report.guards.iter_mut().filter(|it| it.name == "network" && grant.network()) {
+        (guard.in_force, guard.detail) = (false, "granted to every command".into());
+    }
+    let names = |roots: &[PathBuf]| {
+        let name = |root: &PathBuf| match root.to_string_lossy() {
+            empty if empty.is_empty() => ".".into(),
+            name => name.into_owned(),
+        };
+        roots.iter().map(name).collect()
+    };
+    Some(Commands {
+        tool: tool.name(),
+        report,
+        refused,
+        read_roots: names(grant.read_roots()),
+        write_roots: names(grant.write_roots()),
+        deny_read: grant.deny_read_patterns(),
+        network: grant.network(),
+    })
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    fn heading(&mut self, text: &str) {
+        let _ = writeln!(self.0, "\n{BOLD}{}{BOLD:#}", printable(text));
+    }
+
+    fn row(&mut self, (mark, style): (&str, Style), name: &str, detail: &str) {
+        let (name, detail) = (printable(name), printable(detail.trim_end()));
+        let _ = writeln!(self.0, "  {style}{mark:<7}{style:#} {name:<16} {detail}");
+    }
+
+    fn commands(&mut self, commands: &Commands) {
+        let sandbox = match commands.report.sandbox {
+            Some(Mode::Bubblewrap) => "in the bubblewrap sandbox",
+            Some(Mode::Landlock) => "in the Landlock sandbox",
+            Some(_) => "with the sandbox off",
+            None => "with no sandbox to run in",
+        };
+        self.heading(&format!("Commands of {}, {sandbox}", commands.tool));
+        if let Some(why) = &commands.refused {
+            self.row(("refused", RED), "every command", why);
+        }
+        if let Some(problem) = &commands.report.problem {
+            self.row(("missing", YELLOW), "bubblewrap", problem);
+        }
+        for guard in &commands.report.guards {
+            let mark = match commands.report.sandbox {
+                _ if guard.in_force => ("on", GREEN),
+                Some(Mode::Off) if guard.name != "process_tree" => ("off", RED),
+                _ if guard.name == "network" => ("off", YELLOW),
+                _ => ("partly", YELLOW),
+            };
+            self.row(mark, guard.name, &guard.detail);
+        }
+        for (name, list) in [
+            ("read_roots", &*commands.read_roots),
+            ("write_roots", &*commands.write_roots),
+            ("deny_read", commands.deny_read),
+        ] {
+            self.row(
+                ("grant", DIM),
+                name,
+                &if list.is_empty() { "none".into() } else { list.join(", ") },
+            );
+        }
+    }
+}
+
+fn describe(findings: &Findings) -> String {
+    let mut page = Page(format!("Toolbay {} in {}\n", findings.version, printable(findings.root)));
+    page.heading("Config");
+    for file in &findings.config {
+        match file.trusted {
+            true => page.row(("read", GREEN), "trusted", &file.path),
+            false => page.row(("read", YELLOW), "can only narrow", &file.path),
+        }
+    }
+    if findings.config.is_empty() {
+        page.row(("none", DIM), "toolbay.yaml", "the defaults apply");
+    }
+    findings.commands.iter().for_each(|commands| page.commands(commands));
+    page.heading("Language servers");
+    for server in &findings.language_servers {
+        let advice = match &server.install {
+            Some(command) => format!("to have edits checked, run: {command}"),
+            None => format!("{} is not on PATH", server.program),
+        };
+        match &server.path {
+            Some(path) => page.row(("found", GREEN), &server.name, &path.to_string_lossy()),
+            None => page.row(("missing", YELLOW), &server.name, &advice),
+        }
+    }
+    if findings.language_servers.is_empty() {
+        page.row(("off", DIM), "diagnostics", "edits are not checked");
+    }
+    page.0
+}
+
+pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    let setup::Setup { builder, config, .. } = setup::load(flags)?;
+    let bay = builder.build()?;
+    let file =
+        |(path, trusted): (&Path, bool)| ConfigFile { path: path.display().to_string(), trusted };
+    let findings = Findings {
+        version: env!("CARGO_PKG_VERSION"),
+        root: bay.root(),
+        config: config.files().map(file).collect(),
+        commands: bay.tools().filter_map(examine).collect(),
+        language_servers: toolbay_diagnostics::status(config.diagnostics()),
+    };
+    if args.json {
+        ui::print_json(&findings)?;
+    } else {
+        ui::print_styled(&describe(&findings))?;
+    }
+    match findings.commands.iter().any(|commands| commands.refused.is_some()) {
+        true => Err(Exit::silent(Status::Failed)),
+        false => Ok(()),
+    }
+}
