@@ -72,6 +72,7 @@ pub struct Setup {
     pub config: Config,
     /// What each tool came to, the disabled ones too.
     pub tools: Vec<toolbay_config::ToolSetup>,
+    pub plugins: toolbay_plugins::Loaded,
 }
 
 /// Sets up a runtime as the flags and the config files say.
@@ -80,6 +81,11 @@ pub fn load(flags: &Flags) -> Result<Setup, Exit> {
     let builder = Toolbay::builder().assume_yes(flags.yes);
     #[cfg(feature = "linked")]
     let builder = builder.linked(flags.linked);
-    let (builder, tools) = config.apply(builder, [], &[]).map_err(Exit::usage)?;
-    Ok(Setup { builder, config, tools })
+    let (builder, plugins) = crate::plugin::setup(builder, &config)?;
+    let kinds = plugins.plugins.iter().map(|plugin| {
+        (plugin.package.component().clone(), plugin.pin.granted.iter().copied().collect())
+    });
+    let failed: Vec<_> = plugins.problems.iter().filter_map(|it| it.plugin.as_deref()).collect();
+    let (builder, tools) = config.apply(builder, kinds, &failed).map_err(Exit::usage)?;
+    Ok(Setup { builder, config, tools, plugins })
 }

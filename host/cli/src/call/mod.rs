@@ -42,6 +42,9 @@ pub struct Args {
     /// Show the call's changes and commands, and make and run none
     #[arg(long)]
     dry_run: bool,
+    /// Keep the call in this file, for `toolbay replay`. It holds the contents of what was read
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// After a change, wait for a language server to check the file
     #[arg(long)]
     diagnostics: bool,
@@ -71,6 +74,9 @@ fn answer(args: &Args, flags: &setup::Flags) -> Result<Answer, Exit> {
     let session = args.session.as_deref().map(SessionFile::load).transpose()?;
     if let Some(path) = &args.session {
         builder = builder.hide(path);
+    }
+    if let Some(path) = &args.record {
+        builder = crate::replay::record(builder, path)?;
     }
     let bay = builder.build()?;
 
@@ -107,6 +113,9 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
         Some(folder) => pictures::save(&answer.images, folder)?,
         None if args.json || answer.images.is_empty() => {}
         None => ui::warn("the answer has pictures; --images DIR saves them"),
+    }
+    if answer.ok && args.record.is_some() && answer.data.contains_key("recording_error") {
+        return Err(Exit::silent(toolbay_runtime::Status::Failed));
     }
     if answer.ok { Ok(()) } else { Err(Exit::silent(answer.status())) }
 }

@@ -1,0 +1,42 @@
+//! The one error type. Its text names the cause and the next step.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use toolbay_runtime::Status;
+
+/// Why a plugin could not be made, shipped, installed or loaded.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    status: Status,
+    message: String,
+}
+
+impl Error {
+    /// The kind of ending.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    pub(crate) fn failed(message: impl Display) -> Self {
+        Self { status: Status::Failed, message: message.to_string() }
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self { status: Status::BadUsage, ..Self::failed(message) }
+    }
+
+    pub(crate) fn denied(message: impl Display) -> Self {
+        Self { status: Status::Denied, ..Self::failed(message) }
+    }
+
+    pub(crate) fn too_large(what: impl Display, bytes: u64, limit: usize) -> Self {
+        let message = format!("{what} has {bytes} bytes, over the limit of {} MiB", limit >> 20);
+        Self { status: Status::Limit, message }
+    }
+
+    pub(crate) fn at<E: Display>(path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::failed(format!("{}: {cause}", path.display()))
+    }
+}

@@ -1,0 +1,122 @@
+//! Writes a new plugin's project, from what is in this binary alone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use toolbay_runtime::{Component, wit};
+
+use crate::{Error, Result};
+
+/// The SDK's crates, as `(path, text)`, laid out as in Toolbay's workspace.
+const SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+
+/// What a new project is written in, and where its SDK comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Template {
+    /// Rust, with a copy of the SDK in `sdk/`.
+    Rust,
+    /// Rust, on the SDK in this checkout of Toolbay.
+    RustOnCheckout(PathBuf),
+    /// Rust, on the SDK in the repository with this URL.
+    RustOnGit(String),
+    /// Python, for componentize-py.
+    Python,
+}
+
+pub(crate) fn is_tool_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'_' | b'-'))
+}
+
+type Files = Vec<(String, String)>;
+
+fn under<'a>(folder: &'a str, files: &'a [(&str, &str)]) -> impl Iterator<Item = (String, String)> {
+    files.iter().map(move |(path, text)| (format!("{folder}/{path}"), (*text).into()))
+}
+
+/// `dependency` gives the TOML keys for the crate in a folder of Toolbay's workspace.
+fn rust(name: &str, dependency: impl Fn(&str) -> String) -> Files {
+    let manifest = include_str!("../template/rust/manifest.toml")
+        .replace("__ports__", &dependency("host/ports"))
+        .replacen("__sdk__", &dependency("components/sdk"), 1)
+        .replacen("__name__", name, 1);
+    vec![
+        ("Cargo.toml".into(), manifest),
+        ("src/lib.rs".into(), include_str!("../template/rust/lib.rs").replace("__name__", name)),
+        (".gitignore".into(), "/target/\n*.key\n".into()),
+    ]
+}
+
+fn python(name: &str) -> Files {
+    let mut files = vec![
+        ("app.py".into(), include_str!("../template/python/app.py").into()),
+        (
+            "description.json".into(),
+            include_str!("../template/python/description.json").replace("__name__", name),
+        ),
+        ("wit/world.wit".into(), include_str!("../template/python/world.wit").into()),
+        (".gitignore".into(), "__pycache__/\n*.wasm\n*.key\n".into()),
+    ];
+    for (path, text) in wit::FILES {
+        let folder = if path.starts_with("deps/") { "wit" } else { "wit/deps/tool" };
+        files.push((format!("{folder}/{path}"), (*text).into()));
+    }
+    files
+}
+
+fn files(name: &str, template: &Template) -> Result<Files> {
+    // A JSON string is a TOML string.
+    Ok(match template {
+        Template::Python => python(name),
+        Template::RustOnGit(url) => rust(name, |_| format!("git = {}", json!(url))),
+        Template::RustOnCheckout(path) => {
+            let checkout = path
+                .canonicalize()
+                .ok()
+                .filter(|path| path.join("components/sdk/Cargo.toml").is_file());
+            let checkout = checkout.ok_or_else(|| {
+                Error::usage(format!("{} is not a checkout of Toolbay", path.display()))
+            })?;
+            rust(name, |folder| {
+                format!("path = {}", json!(checkout.join(folder).to_string_lossy()))
+            })
+        }
+        Template::Rust => {
+            let mut files = rust(name, |folder| format!("path = \"sdk/{folder}\""));
+            files.extend(under("sdk", SDK));
+            files.extend(
+                under("sdk/wit", wit::FILES).chain(under("sdk/components/sdk/wit", wit::FILES)),
+            );
+            files
+        }
+    })
+}
+
+/// Makes the project in `folder`, which must be new or empty, and names the tool `name`.
+pub fn scaffold(folder: &Path, name: &str, template: &Template) -> Result<()> {
+    if !is_tool_name(name) || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        return Err(Error::usage(format!(
+            "{name:?} is no name for a plugin: use up to 64 letters, digits, `_` and `-`, and start with a letter"
+        )));
+    }
+    if Component::builtin_names().any(|builtin| builtin.eq_ignore_ascii_case(name)) {
+        return Err(Error::usage(format!(
+            "a plugin cannot take the name of the built-in tool {name}"
+        )));
+    }
+    if fs::read_dir(folder).map_or_else(|_| folder.exists(), |mut entries| entries.next().is_some())
+    {
+        return Err(Error::failed(format!(
+            "{} exists already; choose another name",
+            folder.display()
+        )));
+    }
+    for (path, text) in files(name, template)? {
+        let path = folder.join(path);
+        let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+        made.and_then(|()| fs::write(&path, text)).map_err(Error::at(&path))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! Where a plugin comes from. A registry is always named: none is assumed.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// Where a plugin comes from. As text it is `file:PATH` or `oci://HOST/NAME:TAG`, and either
+/// prefix can be left out where the rest is plain.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
+pub enum Source {
+    /// A file. In a lock, a relative path starts from the lock's folder.
+    File(PathBuf),
+    /// `HOST/NAME`, and a `:TAG` or an `@DIGEST`.
+    Registry(String),
+}
+
+impl Source {
+    /// The form for a lock in `folder`: a file beneath it stays valid when the folder moves.
+    pub(crate) fn seen_from(&self, folder: &Path) -> Result<Self> {
+        let Self::File(path) = self else { return Ok(self.clone()) };
+        let path = path.canonicalize().map_err(Error::at(path))?;
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
+        Ok(Self::File(path.strip_prefix(folder).unwrap_or(&path).into()))
+    }
+}
+
+pub(crate) fn reference(text: &str) -> Result<oci_client::Reference> {
+    let text = text.strip_prefix("oci://").unwrap_or(text);
+    let wrong = |why: &dyn fmt::Display| {
+        Error::usage(format!(
+            "{text:?} names no place in a registry ({why}); write HOST/NAME:TAG, such as registry.example.com/tools/replace:1.0"
+        ))
+    };
+    match text.split_once('/') {
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => {
+            text.parse().map_err(|error| wrong(&error))
+        }
+        _ => Err(wrong(&"it has no host")),
+    }
+}
+
+impl FromStr for Source {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let Some(path) = text.strip_prefix("file:") {
+            return Ok(Self::File(path.into()));
+        }
+        let is_file =
+            || text.starts_with(['.', '/']) || text.ends_with(".wasm") || Path::new(text).exists();
+        match text.strip_prefix("oci://") {
+            None if is_file() => Ok(Self::File(text.into())),
+            rest => Ok(Self::Registry(reference(rest.unwrap_or(text))?.whole())),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "file:{}", path.display()),
+            Self::Registry(reference) => write!(f, "oci://{reference}"),
+        }
+    }
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        source.to_string()
+    }
+}
+
+impl TryFrom<String> for Source {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}

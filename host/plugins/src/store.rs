@@ -1,0 +1,277 @@
+//! The user's own folder of plugins, which no tool can reach.
+//!
+//! It holds each component under its digest, the lock of the plugins for every project, and for
+//! each project a copy of the pins that the user agreed to. A project's own lock comes with the
+//! project, so it grants nothing that this copy does not cover.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+use toolbay_runtime::{Capability, MAX_COMPONENT_BYTES};
+
+use crate::files::{self, Staged};
+use crate::{Error, LOCK_NAME, Lock, Package, Pin, PublicKey, Result, Source, digest_hex};
+
+/// Which lock a plugin is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// The store's own, which serves every project.
+    User,
+    /// The one in this root.
+    Project(PathBuf),
+}
+
+/// A plugin that passed every check.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plugin {
+    /// Its file.
+    pub package: Package,
+    /// What its lock says.
+    pub pin: Pin,
+    /// Which lock that is.
+    pub scope: Scope,
+}
+
+/// A plugin, or a whole lock, that did not load.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The plugin; `None` if the problem is a whole lock's.
+    pub plugin: Option<String>,
+    /// A sentence with the cause and the next step.
+    pub message: String,
+}
+
+/// What [`Store::load`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The plugins that can be used.
+    pub plugins: Vec<Plugin>,
+    /// The rest.
+    pub problems: Vec<Problem>,
+}
+
+/// A folder of plugins. Changes to it from several processes take turns.
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    /// The store in `folder`, which need not exist yet.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// `toolbay/plugins` under `XDG_DATA_HOME` or `~/.local/share`; `None` if there is no home.
+    pub fn default_folder() -> Option<PathBuf> {
+        let absolute =
+            |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let data =
+            absolute("XDG_DATA_HOME").or_else(|| Some(absolute("HOME")?.join(".local/share")))?;
+        Some(data.join("toolbay/plugins"))
+    }
+
+    /// The folder. Hide it from tools with `Builder::hide`.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The folder that holds a scope's lock.
+    pub fn lock_folder<'a>(&'a self, scope: &'a Scope) -> &'a Path {
+        match scope {
+            Scope::User => &self.folder,
+            Scope::Project(root) => root,
+        }
+    }
+
+    /// A scope's lock.
+    pub fn lock(&self, scope: &Scope) -> Result<Lock> {
+        Lock::read(&self.lock_folder(scope).join(LOCK_NAME))
+    }
+
+    /// The pins that the user agreed to in a scope.
+    pub fn accepted(&self, scope: &Scope) -> Result<Lock> {
+        Lock::read(&self.accepted_path(scope))
+    }
+
+    fn accepted_path(&self, scope: &Scope) -> PathBuf {
+        let Scope::Project(root) = scope else { return self.folder.join(LOCK_NAME) };
+        let root = root.canonicalize().unwrap_or_else(|_| root.clone());
+        let name = crate::digest(root.as_os_str().as_encoded_bytes()).replace(':', "-");
+        self.folder.join("accepted").join(name + ".lock")
+    }
+
+    fn component_path(&self, digest: &str) -> PathBuf {
+        self.folder
+            .join("components")
+            .join(format!("{}.wasm", digest_hex(digest).unwrap_or_default()))
+    }
+
+    /// The stored file of a pin, checked against it; `None` if it has not been fetched.
+    pub fn get(&self, name: &str, pin: &Pin) -> Result<Option<Package>> {
+        let bytes = files::read_if_there(&self.component_path(&pin.digest), MAX_COMPONENT_BYTES)?;
+        bytes.map(|bytes| pin.check(name, bytes)).transpose()
+    }
+
+    /// Loads the plugins of the user's lock and of the lock in `root`, whose plugin wins a shared
+    /// name. `trusted` believes the project's lock without the user's consent to each pin. If there
+    /// are `keys`, every plugin must be signed by one. A plugin that fails stops no other.
+    pub fn load(&self, root: &Path, trusted: bool, keys: &[PublicKey]) -> Loaded {
+        let mut loaded = Loaded::default();
+        for scope in [Scope::Project(root.into()), Scope::User] {
+            let both =
+                self.lock(&scope).and_then(|lock| match trusted || lock.plugins.is_empty() {
+                    true => Ok((lock.clone(), lock)),
+                    false => Ok((lock, self.accepted(&scope)?)),
+                });
+            let (lock, accepted) = both.unwrap_or_else(|error| {
+                loaded.problems.push(Problem { plugin: None, message: error.to_string() });
+                for name in self.accepted(&scope).unwrap_or_default().plugins.into_keys() {
+                    let message =
+                        format!("the plugin {name} was not loaded, since its lock cannot be used");
+                    loaded.problems.push(Problem { plugin: Some(name), message });
+                }
+                Default::default()
+            });
+            for (name, pin) in lock.plugins {
+                if loaded.plugins.iter().any(|plugin| plugin.package.name() == name) {
+                    continue;
+                }
+                match self.admit(&name, &pin, accepted.plugins.get(&name), &scope, keys) {
+                    Ok(package) => {
+                        loaded.plugins.push(Plugin { package, pin, scope: scope.clone() })
+                    }
+                    Err(why) => {
+                        let message = format!("the plugin {name} was not loaded: {why}");
+                        loaded.problems.push(Problem { plugin: Some(name), message });
+                    }
+                }
+            }
+        }
+        loaded
+    }
+
+    fn admit(
+        &self,
+        name: &str,
+        pin: &Pin,
+        accepted: Option<&Pin>,
+        scope: &Scope,
+        keys: &[PublicKey],
+    ) -> Result<Package, String> {
+        let install = if *scope == Scope::User {
+            "`toolbay plugin install --user`"
+        } else {
+            "`toolbay plugin install`"
+        };
+        match accepted {
+            None => {
+                return Err(format!(
+                    "the project's {LOCK_NAME} names it, and you have not accepted it. Review it with {install}"
+                ));
+            }
+            Some(accepted) if !accepted.covers(pin) => {
+                return Err(format!(
+                    "its entry in {LOCK_NAME} has changed since you accepted it. Review it with {install}"
+                ));
+            }
+            Some(_) => {}
+        }
+        let package = self
+            .get(name, pin)
+            .map_err(|error| format!("{error}. Fetch it again with {install}"))?;
+        let package =
+            package.ok_or_else(|| format!("it is not on this machine. Fetch it with {install}"))?;
+        package.require_signer(keys).map_err(|error| format!("{error} (plugins.trusted_keys)"))?;
+        Ok(package)
+    }
+
+    /// The pin for a package that came from `source`, with those of its ports that are in `granted`.
+    pub fn pin(
+        &self,
+        scope: &Scope,
+        package: &Package,
+        source: &Source,
+        granted: &BTreeSet<Capability>,
+    ) -> Result<Pin> {
+        let asks = package.component().capabilities().clone();
+        let (source, signer) =
+            (source.seen_from(self.lock_folder(scope))?, package.signer().cloned());
+        Ok(Pin { source, digest: package.digest(), signer, granted: &asks & granted, asks })
+    }
+
+    /// Stores a package, pins it, and records that the user agreed. Ask the user first, and show
+    /// the pin's [widenings](Pin::widenings).
+    pub fn install(&self, scope: &Scope, package: &Package, pin: &Pin) -> Result<()> {
+        let _turn = self.take_turn()?;
+        Staged::new(&self.component_path(&package.digest()), package.component().bytes(), 0o666)?
+            .replace()?;
+        self.change(scope, |lock| drop(lock.plugins.insert(package.name().into(), pin.clone())))
+    }
+
+    /// Unpins a plugin and withdraws the consent to it. Returns whether it had either.
+    pub fn remove(&self, scope: &Scope, name: &str) -> Result<bool> {
+        let (_turn, mut found) = (self.take_turn()?, false);
+        self.change(scope, |lock| found |= lock.plugins.remove(name).is_some())?;
+        Ok(found)
+    }
+
+    /// Sets [`Lock::deployment`] in the lock in `root`.
+    pub fn pin_deployment(&self, root: &Path, deployment: Map<String, Value>) -> Result<()> {
+        let (_turn, path) = (self.take_turn()?, root.join(LOCK_NAME));
+        let mut lock = Lock::read(&path)?;
+        lock.deployment = Some(deployment);
+        lock.stage(&path)?.replace()
+    }
+
+    fn take_turn(&self) -> Result<File> {
+        let take = || -> std::io::Result<File> {
+            fs::create_dir_all(&self.folder)?;
+            let file = File::create(self.folder.join("turn"))?;
+            file.lock().map(|()| file)
+        };
+        take().map_err(Error::at(&self.folder))
+    }
+
+    /// Makes one change to a lock and to the consent. Both are staged before either is replaced.
+    fn change(&self, scope: &Scope, mut change: impl FnMut(&mut Lock)) -> Result<()> {
+        let mut paths = vec![self.lock_folder(scope).join(LOCK_NAME), self.accepted_path(scope)];
+        paths.dedup();
+        let (mut staged, mut once_used) = (Vec::new(), BTreeSet::new());
+        for path in &paths {
+            let before = Lock::read(path)?;
+            let mut after = before.clone();
+            change(&mut after);
+            if after != before {
+                staged.push(after.stage(path)?);
+            }
+            // What is collected is the last lock's, which is the store's own.
+            once_used = before.plugins.into_values().map(|pin| pin.digest).collect();
+        }
+        staged.into_iter().try_for_each(Staged::replace)?;
+        for digest in self.unused(once_used).unwrap_or_default() {
+            let _ = fs::remove_file(self.component_path(&digest));
+        }
+        Ok(())
+    }
+
+    /// Those of `digests` that no project's consent names; `None` if that cannot be told.
+    fn unused(&self, mut digests: BTreeSet<String>) -> Option<BTreeSet<String>> {
+        let projects = fs::read_dir(self.folder.join("accepted")).into_iter().flatten();
+        for path in projects
+            .map(|entry| entry.map(|entry| entry.path()))
+            .chain([Ok(self.folder.join(LOCK_NAME))])
+        {
+            for pin in Lock::read(&path.ok()?).ok()?.plugins.values() {
+                digests.remove(&pin.digest);
+            }
+        }
+        Some(digests)
+    }
+}
