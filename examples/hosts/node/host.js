@@ -26,7 +26,8 @@ function instantiate({ instantiate, modules }, ports) {
     };
   const wasi = new Proxy(WASI, { get: (known, name) => known[name] ?? absent(name) });
   const imports = new Proxy(ports, { get: (known, name) => known[name] ?? wasi });
-  return instantiate((name) => modules.get(name), imports, (module, to) => new Instance(module, to));
+  const start = (module, given) => new Instance(module, given);
+  return instantiate((name) => modules.get(name), imports, start);
 }
 
 /** Turns a component into a JavaScript module and compiled core modules, all in memory. */
@@ -81,7 +82,8 @@ export class Host {
   #load(name) {
     // A model chooses the name, so it must not be a path.
     if (!/^\w+$/.test(name)) throw new Error(`${JSON.stringify(name)} is not the name of a tool`);
-    if (!this.#compiled.has(name)) this.#compiled.set(name, compile(join(this.exported, `${name}.wasm`)));
+    const file = join(this.exported, `${name}.wasm`);
+    if (!this.#compiled.has(name)) this.#compiled.set(name, compile(file));
     return this.#compiled.get(name);
   }
 
@@ -102,10 +104,11 @@ export class Host {
         data: Buffer.from(data).toString("base64"),
       }));
       return { ok: true, text: output.text, images, data: JSON.parse(output.data), error: null };
-    } catch (error) {
-      if (error.payload?.data === undefined) throw error;
-      const { code, message, data } = error.payload;
-      return { ok: false, text: message, images: [], data: JSON.parse(data), error: { code, message } };
+    } catch (thrown) {
+      if (thrown.payload?.data === undefined) throw thrown;
+      const { code, message, data } = thrown.payload;
+      const error = { code, message };
+      return { ok: false, text: message, images: [], data: JSON.parse(data), error };
     }
   }
 }

@@ -228,8 +228,9 @@ export class Files {
 }
 
 /** `process.run`, with all of this user's authority. */
-export function runCommand(files, { invocation, cwd, env, stdin, timeoutMs, headBytes, tailBytes }) {
-  const [program, ...args] = invocation.tag === "shell" ? ["sh", "-c", invocation.val] : invocation.val;
+export function runCommand(files, command) {
+  const { invocation: given, cwd, env, stdin, timeoutMs, headBytes, tailBytes } = command;
+  const [program, ...args] = given.tag === "shell" ? ["sh", "-c", given.val] : given.val;
   const folder = files.find(cwd, "directory").real;
   // One file for both streams keeps their order.
   const log = join(tmpdir(), randomUUID());
@@ -251,7 +252,7 @@ export function runCommand(files, { invocation, cwd, env, stdin, timeoutMs, head
     } catch {
       // Nothing of its group is left.
     }
-    let exit = child.signal ? { tag: "signal", val: child.signal } : { tag: "code", val: child.status };
+    let exit = { tag: child.signal ? "signal" : "code", val: child.signal ?? child.status };
     if (child.error?.code === "ETIMEDOUT") exit = { tag: "timed-out", val: timeoutMs };
     const head = readAt(fd, 0, headBytes);
     const start = Math.max(head.length, fs.fstatSync(fd).size - tailBytes);

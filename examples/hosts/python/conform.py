@@ -5,8 +5,9 @@ import sys
 from collections import defaultdict
 from functools import cache
 
-from host import Host
 from ports import Files, Session
+
+from host import Host
 
 
 def main() -> None:

@@ -43,7 +43,9 @@ class Host:
         self.engine, self.exported = Engine(config), Path(exported)
         self.components: dict[str, Component] = {}
 
-    def invoke(self, name: str, linker: Linker, interface: str, function: str, *args: object) -> Any:
+    def invoke(
+        self, name: str, linker: Linker, interface: str, function: str, *args: object
+    ) -> Any:
         """Calls one export of a fresh instance, whose WASI has no files, sockets or variables."""
         if name not in self.components:
             self.components[name] = Component(self.engine, self.path_of(name).read_bytes())

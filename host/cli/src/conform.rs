@@ -136,8 +136,9 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
     let suite = match &args.suite {
         Some(folder) if args.bless => {
             let count = Suite::bless(folder, &bench, &mut *host)?.cases().len();
+            let cases = if count == 1 { "case" } else { "cases" };
             return ui::print(&format!(
-                "Recorded the answers of {count} cases in {}.",
+                "Recorded the answers of {count} {cases} in {}.",
                 folder.display()
             ));
         }
