@@ -15,7 +15,7 @@
 //! assert_eq!(outcome.exit, Exit::Code(1));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
-#![cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux enforces a view"))]
+#![cfg_attr(not(target_os = "linux"), expect(unreachable_code, reason = "no sandbox is there"))]
 
 mod advice;
 mod capture;
