@@ -28,6 +28,7 @@ mod grant;
 mod layer;
 mod load;
 mod sections;
+mod server;
 #[cfg(test)]
 mod tests;
 mod tool;
@@ -36,7 +37,8 @@ mod yaml;
 
 pub use error::Error;
 pub use load::{Config, Flags};
-pub use sections::{Agent, Plugins, Server};
+pub use sections::{Agent, Plugins};
+pub use server::{Audience, Role, Server, Token};
 pub use tool::ToolSetup;
 pub use yaml::read_yaml;
 

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use crate::server::Server;
+
 /// The keys whose values are paths, or lists of them: expanded, and relative to their file.
 pub(crate) const PATHS: &[&str] =
-    &["audit_log", "plugins.dir", "plugins.trusted_keys", "server.token_file"];
+    &["audit_log", "plugins.dir", "plugins.trusted_keys", "server.roots"];
 
 /// Which plugins may load.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -21,22 +23,11 @@ pub struct Plugins {
     pub dir: Option<PathBuf>,
 }
 
-/// For `toolbay serve`.
+/// Options for every agent, such as `model`. They yield to a bundle's own.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Server {
-    /// The address to listen on, unless `--listen` gives one.
-    pub listen: Option<String>,
-    /// The file that holds the bearer token.
-    pub token_file: Option<PathBuf>,
-}
-
-/// For `toolbay agent`.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Agent {
-    /// The model as `provider/model`, unless `--model` gives one.
-    pub model: Option<String>,
+    /// The harness checks them when an agent is set up.
+    #[serde(flatten)]
+    pub options: serde_json::Map<String, serde_json::Value>,
 }
