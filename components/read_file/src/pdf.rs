@@ -85,7 +85,7 @@ fn parse_pages(given: &str) -> Result<(u32, u32)> {
 fn answer(shown_path: &str, document: Document, first: u32, max_chars: usize) -> Output {
     let total = document.page_count;
     let asked = document.pages.last().map_or(first, |page| page.number);
-    let mut room = max_chars.saturating_sub(NOTE_CHARS + shown_path.chars().count());
+    let mut room = max_chars.saturating_sub(NOTE_CHARS + 2 * shown_path.chars().count());
     let mut output = Output::text(format!("{shown_path} is a PDF of {}.\n", count(total)));
     let mut last = first;
     for page in document.pages {
@@ -98,8 +98,12 @@ fn answer(shown_path: &str, document: Document, first: u32, max_chars: usize) ->
             let heading = section.chars().skip(1).take_while(|c| *c != '\n').count() + 1;
             section = section.chars().take(room.max(heading)).collect();
             let left = length - section.chars().count();
-            let _ =
-                writeln!(section, "\n[{left} more characters of this page's text are left out.]");
+            let _ = writeln!(
+                section,
+                "\n[{left} more characters of this page's text are left out. This command prints \
+                 it all: pdftotext -f {first} -l {first} {} -]",
+                toolbay_text::shell_path(shown_path)
+            );
         }
         room = room.saturating_sub(length);
         last = page.number;

@@ -71,7 +71,7 @@ impl Context {
     /// Turns a path as a model wrote it into one for the ports; the root is `""`.
     ///
     /// It drops `.` and doubled or trailing slashes, and takes an absolute path inside the root as
-    /// its relative form. `..` and other absolute paths fail with `outside_root`.
+    /// its relative form. `..`, `~/` and other absolute paths fail with `outside_root`.
     pub fn path(&self, given: &str) -> Result<String> {
         let refuse = |code, why: &str| Err(Failure::new(code, format!("{}{why}", shorten(given))));
         if given.len() > MAX_PATH_BYTES {
@@ -84,6 +84,10 @@ impl Context {
         let advice = || format!("Give a path relative to the root, {}.", self.root_name());
         if names.contains(&"..") {
             return refuse(code::OUTSIDE_ROOT, &format!(": `..` is not allowed. {}", advice()));
+        }
+        if given.starts_with("~/") {
+            let why = format!(": `~` does not stand for a home folder here. {}", advice());
+            return refuse(code::OUTSIDE_ROOT, &why);
         }
         if !given.starts_with('/') {
             return Ok(names.join("/"));

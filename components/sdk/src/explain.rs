@@ -18,7 +18,8 @@ pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Ve
     }
     let stem = |name: &str| name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_owned();
     let wanted = wanted.to_lowercase();
-    let allowed = wanted.chars().count().div_ceil(4).min(4);
+    let length = wanted.chars().count();
+    let allowed = length.div_ceil(4).min(4).min(length - 1);
     let wanted_stem = stem(&wanted);
     let mut near: Vec<_> = names
         .into_iter()
@@ -91,37 +92,46 @@ impl Context {
         Failure::new(&error.code, message)
     }
 
-    /// Looks for near names at the first step of `path` that is missing.
+    /// The entries of `folder` that `name` may mean, as paths. A step on the way is no file.
+    fn near_in(&self, folder: &str, name: &str, is_last: bool) -> Vec<String> {
+        let Some(Ok(mut listing)) = self.fs().list_folders(&[folder.into()], false).pop() else {
+            return Vec::new();
+        };
+        listing.entries.retain(|entry| is_last || entry.kind != Kind::File);
+        let names = listing.entries.iter().map(|entry| entry.name.as_str());
+        let near = if names.clone().any(|other| other == name) {
+            vec![name]
+        } else {
+            nearest(name, names)
+        };
+        let slash = if folder.is_empty() { "" } else { "/" };
+        near.iter().map(|near| format!("{folder}{slash}{near}")).collect()
+    }
+
+    /// Names up to three paths that exist and are near `path` at every step.
     fn suggest(&self, path: &str) -> String {
-        let mut start = 0;
-        for name in path.split('/') {
-            let (folder, rest) = (&path[..start], &path[start + name.len()..]);
-            let shown = folder.trim_end_matches('/');
-            let Some(Ok(listing)) = self.fs().list_folders(&[shown.into()], false).pop() else {
-                break;
-            };
-            match listing.entries.iter().find(|entry| entry.name == name) {
-                Some(entry) if entry.kind == Kind::Link && rest.is_empty() => {
-                    return "It is a link whose target is missing.".into();
-                }
-                Some(_) if !rest.is_empty() => start += name.len() + 1,
-                _ => {
-                    let names = listing.entries.iter().map(|entry| entry.name.as_str());
-                    let near: Vec<_> = nearest(name, names)
-                        .iter()
-                        .map(|near| shorten(&format!("{folder}{near}{rest}")))
-                        .collect();
-                    return match (near.as_slice(), rest) {
-                        ([], "") => "Find it with list_files.".into(),
-                        ([], _) => format!(
-                            "There is no folder {}. Find the file with list_files.",
-                            shorten(&path[..start + name.len()])
-                        ),
-                        _ => format!("Did you mean {}?", near.join(" or ")),
-                    };
-                }
-            }
+        let (mut near, mut names) = (vec![String::new()], path.split(['/', '\\']).peekable());
+        while let Some(name) = names.next() {
+            let is_last = names.peek().is_none();
+            near = near
+                .iter()
+                .flat_map(|folder| self.near_in(folder, name, is_last))
+                .take(3)
+                .collect();
         }
-        "Find it with list_files.".into()
+        let folder = path.rsplit_once('/').map(|(folder, _)| folder);
+        if near.iter().any(|near| near == path) {
+            "It is a link whose target is missing.".into()
+        } else if !near.is_empty() {
+            let near: Vec<_> = near.iter().map(|near| shorten(near)).collect();
+            format!("Did you mean {}?", near.join(" or "))
+        } else if path.contains('*') {
+            "A path is not a glob: give one as `pattern` to list_files, or as `glob` to grep."
+                .into()
+        } else if let Some(folder) = folder.filter(|folder| self.fs().stat(folder, true).is_err()) {
+            format!("There is no folder {}. Find the file with list_files.", shorten(folder))
+        } else {
+            "Find it with list_files.".into()
+        }
     }
 }

@@ -56,7 +56,7 @@ pub fn sniff(start: &[u8]) -> Content {
         [0xEF, 0xBB, 0xBF, ..] => return text(Encoding::Utf8, true),
         [0xFF, 0xFE, ..] => return text(Encoding::Utf16Le, true),
         [0xFE, 0xFF, ..] => return text(Encoding::Utf16Be, true),
-        _ if is_pdf_header(head.trim_ascii_start()) => return Content::Pdf,
+        _ if is_pdf_header(head.trim_ascii_start()) && !is_prose(head) => return Content::Pdf,
         _ => {}
     }
     // Text comes before signatures, since prose can begin with `BM`, `MZ` or `GIF89a`.
@@ -85,6 +85,14 @@ pub fn sniff(start: &[u8]) -> Content {
         None if is_plain_but_for_nuls(head) => Content::Binary(binary::TEXT_WITH_NULS),
         None => Content::Binary(binary::UNKNOWN),
     }
+}
+
+/// Whether what starts like a PDF only talks about one: its first line goes on in words.
+fn is_prose(head: &[u8]) -> bool {
+    let line = head.trim_ascii_start().split(|byte| matches!(byte, b'\r' | b'\n')).next();
+    let has_words =
+        |line: &[u8]| line.windows(2).any(|two| two[0] == b' ' && two[1].is_ascii_alphabetic());
+    line.is_some_and(has_words) && is_utf8(head) && memchr::memmem::find(head, b" 0 obj").is_none()
 }
 
 fn is_pdf_header(bytes: &[u8]) -> bool {

@@ -54,6 +54,31 @@ fn each_kind_of_ending_has_its_exit_status_and_its_json() {
 }
 
 #[test]
+fn a_missing_file_comes_only_with_names_that_exist() {
+    let project = Project::new().file("h", "").file("src/deep/main.rs", "").file("scr", "");
+    for (path, says) in [
+        ("SRC/deep/MAIN.rs", "Did you mean src/deep/main.rs?"),
+        (r"src\deep\main.rs", "Did you mean src/deep/main.rs?"),
+        ("r", "Find it with list_files."),
+        ("k/x", "There is no folder k."),
+        ("src/*.rs", "A path is not a glob"),
+        ("~/x", "`~` does not stand for a home folder"),
+    ] {
+        let ran = toolbay(&project, &["call", "read_file", &format!("path={path}")]);
+        assert!(ran.err.contains(says), "{path}: {ran:?}");
+    }
+}
+
+#[test]
+fn text_that_talks_of_a_pdf_header_is_text() {
+    let project = Project::new().file("t.md", "%PDF-1.7 files start so.\n");
+    assert_eq!(
+        toolbay(&project, &["call", "read_file", "path=t.md"]).out,
+        "1\t%PDF-1.7 files start so.\n"
+    );
+}
+
+#[test]
 fn a_pattern_may_start_with_a_dash() {
     assert_eq!(
         toolbay(&project(), &["call", "grep", "pattern=--gap"]).out,

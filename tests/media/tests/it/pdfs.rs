@@ -79,7 +79,8 @@ fn long_pages_stop_at_the_output_bound() {
     assert!(answer.text.trim_end().ends_with(end));
     assert_eq!(answer.images.len(), 1);
     let answer = made.read(json!({"pages": "3"}));
-    assert!(answer.text.contains("more characters of this page's text are left out.]"));
+    assert!(answer.text.contains("more characters of this page's text are left out."));
+    assert!(answer.text.contains("prints it all: pdftotext -f "));
     assert!((99_000..=100_000).contains(&answer.text.len()));
 }
 
