@@ -1,0 +1,15 @@
+# To change this agent, copy this folder to agents/coder beside your toolbay.yaml.
+version: 1
+preset: coding
+description: Reads, changes and tests the code of a project.
+prompt_file: prompt.md
+admin_only: true
+tool_files:
+  - tools/read_file.yaml
+  - tools/write_file.yaml
+  - tools/edit_file.yaml
+  - tools/list_files.yaml
+  - tools/grep.yaml
+  - tools/run_command.yaml
+workspace_tools:
+  plugins: true

@@ -1,0 +1,1 @@
+name: list_files

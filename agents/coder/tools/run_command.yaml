@@ -1,0 +1,8 @@
+name: run_command
+deny: [sudo, shutdown]
+approval:
+  required: true
+  severity: high
+  timeout_secs: 600
+  on_timeout: deny
+  action: "Run {{ input.command }}{% if input.args %} {{ input.args | join(' ') }}{% endif %}?"

@@ -1,0 +1,153 @@
+//! What the harness itself puts before the model: the opening, mentioned files and a command's
+//! shell lines. A file or a command goes through the same tools, hooks and rules as the model's.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use toolbay_models::{Message, Part};
+use toolbay_runtime::{Answer, code};
+use toolbay_text::{SNIFF_BYTES, size, sniff};
+
+use super::Actor;
+use super::calls::{Pending, pictures};
+use crate::hooks::Subject;
+use crate::library::Search;
+use crate::text::{inside, random_hex, reminder};
+use crate::{EventKind, lock, tools};
+
+/// What `read_file` shows at once.
+const MAX_MENTION_BYTES: u64 = 100_000;
+
+impl Actor {
+    /// Makes what goes before the history, and returns notes for the user. `source` is why.
+    pub async fn open(&self, source: &str) -> Vec<String> {
+        let (shared, mut texts) = (&self.shared, Vec::new());
+        if self.config.guidance {
+            texts.push(format!("Today is {}.", jiff::ZonedDateTime::now().strftime("%Y-%m-%d")));
+            if shared.workspace.is_some() {
+                texts.push(format!(
+                    "The root is {}. Paths are relative to it.",
+                    self.folder().display()
+                ));
+            }
+        }
+        let (places, project) = (shared.agent.places(), shared.project.clone());
+        let mut search = Search { config: &self.config, places, project, notes: Vec::new() };
+        if let Some(wanted) = &self.config.project_instructions {
+            let text = search.instructions(wanted, &self.roots).await;
+            if !text.is_empty() {
+                texts.push(format!(
+                    "Follow these instructions. Where they disagree, the later ones win.{text}"
+                ));
+            }
+        }
+        if self.tool("memory").is_some_and(|tool| tool.is_builtin()) {
+            match tools::memory::index(self).await {
+                Ok(index) => texts.push(index),
+                Err(failure) => search.notes.push(failure.message),
+            }
+        }
+        if self.path.is_empty() {
+            let fields = || json!({"source": source});
+            texts.extend(
+                self.hook("SessionStart", Subject::Word(source), fields, &CancellationToken::new())
+                    .await
+                    .context,
+            );
+        }
+        lock(&self.state).opening =
+            (!texts.is_empty()).then(|| Message::user(reminder(&texts.join("\n\n"))));
+        search.notes
+    }
+
+    /// Calls the workspace's tool of a kind for the harness. `None` if it has no such tool.
+    pub(super) async fn use_tool(
+        self: &Arc<Self>,
+        kind: &str,
+        arguments: Value,
+        prepare: impl FnOnce(&mut Pending<'_>),
+        cancel: &CancellationToken,
+    ) -> Option<Answer> {
+        let (tool, id) = (self.tool_of_kind(kind)?, format!("harness-{}", random_hex::<4>().ok()?));
+        let mut call = Pending::new(tool, &id, arguments.clone());
+        prepare(&mut call);
+        // What the user cannot be asked about is housekeeping, and is not shown either.
+        let (shown, tool) = (call.may_ask, tool.name().to_owned());
+        if shown {
+            self.emit(EventKind::ToolStarted { call: id.clone(), tool: tool.clone(), arguments });
+        }
+        let answer = self.invoke(&mut call, cancel).await;
+        if shown {
+            self.emit(EventKind::ToolFinished {
+                call: id.clone(),
+                tool,
+                answer: Box::new(answer.clone()),
+            });
+        }
+        Some(answer)
+    }
+
+    /// What stands for a path in the user's message.
+    pub async fn mention(self: &Arc<Self>, path: &str, cancel: &CancellationToken) -> Vec<Part> {
+        let Some(workspace) = &self.shared.workspace else { return Vec::new() };
+        let relative = std::path::Path::new(path)
+            .strip_prefix(self.folder())
+            .ok()
+            .and_then(|rest| rest.to_str());
+        let Some(path) = inside("", relative.unwrap_or(path)) else {
+            self.notice(format!("{path} is outside the root, so it is not attached."));
+            return Vec::new();
+        };
+        let note =
+            |text: String| vec![Part::text(reminder(&format!("The user mentioned {path}{text}")))];
+        let kind = match workspace.read(&self.scope, &path, SNIFF_BYTES as u32).await {
+            Ok(file) if file.size > MAX_MENTION_BYTES && sniff(&file.bytes).text().is_some() => {
+                self.notice(format!("{path} is too big to attach, so it is only named."));
+                return note(format!(
+                    ", which at {} is too big to attach. Search it, or read parts.",
+                    size(file.size)
+                ));
+            }
+            Err(error) if error.is(code::NOT_FOUND) || error.is(code::NOT_A_DIRECTORY) => {
+                return Vec::new();
+            }
+            Err(error) if error.is(code::IS_A_DIRECTORY) => "list_files",
+            _ => "read_file",
+        };
+        let arguments = json!({"path": if path.is_empty() { "." } else { &path }});
+        match self.use_tool(kind, arguments, |_| {}, cancel).await {
+            Some(answer) if answer.ok => {
+                let mut parts =
+                    note(format!(". This is what {kind} gives for it:\n{}", answer.text));
+                parts.extend(pictures(&answer).map(Part::Picture));
+                parts
+            }
+            other => {
+                let why = other.map_or(format!("The agent has no {kind}."), |answer| answer.text);
+                self.notice(format!("{path} is not attached. {why}"));
+                note(format!(", which is not attached. {why}"))
+            }
+        }
+    }
+
+    /// The output of a slash command's shell line, or why there is none.
+    pub async fn shell_line(
+        self: &Arc<Self>,
+        line: &str,
+        cancel: &CancellationToken,
+    ) -> Result<String, String> {
+        let answer = self.use_tool("run_command", json!({"command": line}), |_| {}, cancel).await;
+        let answer = answer.ok_or("the agent has no run_command")?;
+        match answer.data.get("exit_code").and_then(Value::as_i64) {
+            Some(0) => Ok(answer
+                .data
+                .get("output")
+                .and_then(Value::as_str)
+                .unwrap_or(&answer.text)
+                .trim_end()
+                .to_owned()),
+            _ => Err(answer.text),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Works out which tools an actor has. A subagent's are chosen from its parent's.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use toolbay_models::ToolDefinition;
+use toolbay_policy::{Permissions, Policy, Rule};
+
+use super::Actor;
+use crate::config::{Subagent, ToolRules, WorkspaceTools};
+use crate::tools::{self, Builtin};
+use crate::workspace::WorkspaceTool;
+use crate::{Config, Tool, lock};
+
+#[derive(Clone)]
+pub(crate) struct Offered {
+    pub definition: ToolDefinition,
+    pub kind: String,
+    pub read_only: bool,
+    /// It waits behind `tool_search`.
+    pub deferred: bool,
+    pub(super) target: Target,
+    pub(super) terms: Vec<ToolRules>,
+}
+
+#[derive(Clone)]
+pub(super) enum Target {
+    Workspace { runs_commands: bool, plugin: bool },
+    Own(Tool),
+    Builtin(Builtin),
+}
+
+impl Offered {
+    fn new(definition: ToolDefinition, read_only: bool, target: Target) -> Self {
+        Self {
+            kind: definition.name.clone(),
+            definition,
+            read_only,
+            deferred: false,
+            target,
+            terms: Vec::new(),
+        }
+    }
+
+    pub(super) fn of_workspace(tool: &WorkspaceTool) -> Self {
+        let own = &tool.description;
+        let definition = ToolDefinition::new(
+            &own.name,
+            &own.description,
+            Value::Object(own.input_schema.clone()),
+        );
+        let target = Target::Workspace { runs_commands: tool.runs_commands, plugin: tool.plugin };
+        Self { kind: tool.kind.clone(), ..Self::new(definition, tool.read_only, target) }
+    }
+
+    pub(super) fn of_own(tool: &Tool) -> Self {
+        Self::new(tool.definition.clone(), tool.read_only, Target::Own(tool.clone()))
+    }
+
+    pub(super) fn of_builtin((builtin, definition): (Builtin, ToolDefinition)) -> Self {
+        Self::new(definition, builtin.only_reads(), Target::Builtin(builtin))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    pub(super) fn policy_tool(&self) -> toolbay_policy::Tool {
+        toolbay_policy::Tool::new(self.name()).kind(&self.kind)
+    }
+
+    pub(super) fn is_builtin(&self) -> bool {
+        matches!(self.target, Target::Builtin(_))
+    }
+
+    /// The tool under an agent's terms; `None` if the agent does not have it.
+    pub(super) fn under(mut self, wanted: Option<&WorkspaceTools>) -> Option<Self> {
+        let Target::Workspace { runs_commands, plugin } = self.target else { return Some(self) };
+        let (wanted, names) = (wanted?, [self.name().to_owned(), self.kind.clone()]);
+        let among = |list: &[String]| names.iter().any(|name| list.contains(name));
+        let listed = wanted.only.as_deref().is_none_or(among) || (plugin && wanted.plugins);
+        if !listed || among(&wanted.skip) || (runs_commands && !wanted.shell) {
+            return None;
+        }
+        for (name, rules) in &wanted.rules {
+            if names.contains(name) {
+                self.definition.description =
+                    rules.description.clone().unwrap_or(self.definition.description);
+                self.terms.push(rules.clone());
+            } else if runs_commands && name == "run_command" {
+                self.terms.push(ToolRules { settings: Default::default(), ..rules.clone() });
+            }
+        }
+        Some(self)
+    }
+
+    /// The tool as a subagent's list of tools leaves it. `Bash(git *)` there limits its commands.
+    pub(super) fn for_subagent(mut self, definition: &Subagent) -> Option<Self> {
+        let Some(listed) = &definition.tools else { return Some(self) };
+        let tool = match self.target {
+            Target::Builtin(builtin) => toolbay_policy::Tool::new(builtin.leader()),
+            _ => self.policy_tool(),
+        };
+        let names = |rule: &Rule| {
+            Rule::parse(rule.tool())
+                .is_ok_and(|bare| bare.matches_call(&tool, &json!({}), Path::new("/")))
+        };
+        let rules: Vec<_> =
+            listed.iter().filter_map(|rule| Rule::parse(rule).ok()).filter(names).collect();
+        let patterns: Option<Vec<_>> =
+            rules.iter().map(|rule| Some(rule.pattern()?.to_owned())).collect();
+        if let (Target::Workspace { runs_commands: true, .. }, Some(_)) = (&self.target, &patterns)
+        {
+            self.terms.push(ToolRules { allow: patterns, ..ToolRules::default() });
+        }
+        (!rules.is_empty()).then_some(self)
+    }
+}
+
+/// Drops what is denied outright or replaced by the caller's own, and adds the tools that serve
+/// the others.
+pub(super) fn finish(mut all: Vec<Offered>, config: &Config, rules: &Permissions) -> Vec<Offered> {
+    let shown = |tool: &Offered| {
+        let leader = match tool.target {
+            Target::Builtin(builtin) => Some(toolbay_policy::Tool::new(builtin.leader())),
+            _ => None,
+        };
+        !leader
+            .into_iter()
+            .chain([tool.policy_tool()])
+            .any(|tool| Policy::new(rules, tool, Path::new("/")).hidden())
+    };
+    all.retain(shown);
+    if !all.is_empty() && (config.compaction.is_some() || config.max_result_chars > 0) {
+        all.extend(Some(Offered::of_builtin(tools::recall::offer())).filter(shown));
+    }
+    let is_own = |tool: &Offered| matches!(tool.target, Target::Own(_));
+    let own: Vec<_> =
+        all.iter().filter(|tool| is_own(tool)).map(|tool| tool.name().to_owned()).collect();
+    let mut replaced = Vec::new();
+    all.retain(|tool| {
+        let yields = !is_own(tool) && own.iter().any(|name| name == tool.name());
+        replaced.extend(yields.then(|| tool.name().to_owned()));
+        !yields
+    });
+    let mut names = std::collections::HashSet::new();
+    all.retain(|tool| names.insert(tool.name().to_owned()));
+
+    let search =
+        config.tool_search.as_ref().filter(|search| search.always || all.len() > search.over);
+    let search = search.filter(|_| {
+        !names.contains("tool_search") && shown(&Offered::of_builtin(tools::search::offer(&[])))
+    });
+    for tool in &mut all {
+        let name = &tool.definition.name;
+        tool.deferred = is_own(tool)
+            && !replaced.contains(name)
+            && search.is_some_and(|search| !search.keep.contains(name));
+    }
+    let waiting: Vec<_> = all.iter().filter(|tool| tool.deferred).map(Offered::name).collect();
+    if !waiting.is_empty() {
+        let search = Offered::of_builtin(tools::search::offer(&waiting));
+        all.push(search);
+    }
+    all
+}
+
+impl Actor {
+    pub fn tool(&self, name: &str) -> Option<&Offered> {
+        self.tools.iter().find(|tool| tool.name() == name)
+    }
+
+    /// Its first tool of a kind, whatever that is called.
+    pub fn tool_of_kind(&self, kind: &str) -> Option<&Offered> {
+        self.tools
+            .iter()
+            .find(|tool| tool.kind == kind && matches!(tool.target, Target::Workspace { .. }))
+    }
+
+    /// What the model is offered now.
+    pub fn definitions(&self) -> Vec<ToolDefinition> {
+        let state = lock(&self.state);
+        let found =
+            self.tools.iter().filter(|tool| tool.deferred && state.revealed.contains(tool.name()));
+        let all = self.tools.iter().filter(|tool| !tool.deferred).chain(found);
+        all.map(|tool| tool.definition.clone()).collect()
+    }
+}

@@ -1,0 +1,259 @@
+//! Puts an actor together. A subagent starts from its parent's tools, root, rules, hooks and
+//! budget, and each step here can only take from them.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use super::meter::{Chosen, Meter};
+use super::offer::{self, Target};
+use super::{Actor, Offered, Shared};
+use crate::config::SubagentApprovals;
+use crate::hooks::{self, Hooks};
+use crate::library::Search;
+use crate::library::settings::Settings;
+use crate::library::source::{Source, View};
+use crate::library::subagents::Delegate;
+use crate::text::{inside, list, random_hex};
+use crate::workspace::{RuleText, Rules, Scope};
+use crate::{Config, Error, FolderMemory, MemoryStore, Result, prompt, system_prompt, tools};
+
+impl Actor {
+    /// An actor with no tools yet.
+    fn bare(shared: Arc<Shared>, config: Config, model: Chosen, meter: Arc<Meter>) -> Result<Self> {
+        Ok(Self {
+            scope: Scope::new(random_hex::<16>()?),
+            model: Mutex::new(meter.admit(model)?),
+            depth_left: config.subagents.as_ref().map_or(0, |subagents| subagents.max_depth),
+            shared,
+            config,
+            meter,
+            path: Vec::new(),
+            system: String::new(),
+            tools: Vec::new(),
+            skills: Arc::default(),
+            subagents: Arc::default(),
+            memory: None,
+            guest_model: Mutex::default(),
+            state: Mutex::default(),
+            roots: Vec::new(),
+            rules: Rules::default(),
+            hooks: Hooks::default(),
+            declines: false,
+            halt: Mutex::default(),
+            tasks: Mutex::default(),
+            inbox: Mutex::default(),
+        })
+    }
+
+    pub async fn root(
+        shared: Arc<Shared>,
+        settings: Settings,
+        code_root: Option<String>,
+        search: &mut Search<'_>,
+    ) -> Result<Arc<Self>> {
+        let agent = shared.agent.clone();
+        let (parts, config) = (&*agent.0, agent.config());
+        let model = Chosen::connect(&agent, &config.model)?;
+        let mut actor =
+            Self::bare(shared.clone(), config.clone(), model, Meter::new(config.budget, None))?;
+        actor.rules = settings.rules;
+        let all = hooks::compile(&settings.hooks).map_err(Error::Config)?;
+        actor.hooks =
+            Hooks { all: [all, parts.hooks.clone()].concat(), folder: shared.project.clone() };
+        actor.enter(code_root.as_deref().unwrap_or_default()).await?;
+        actor.skills = Arc::new(search.skills(actor.roots.last()).await);
+        actor.subagents = Arc::new(search.subagents(&parts.agents).await?);
+        if let Some(memory) = &config.memory {
+            let folder = memory.folder.as_ref().map(|folder| parts.places.resolve(folder));
+            let folder = folder.or_else(|| Some(parts.places.state.as_ref()?.join("memory")));
+            let store =
+                folder.map(|folder| Arc::new(FolderMemory::new(folder)) as Arc<dyn MemoryStore>);
+            actor.memory = parts.memory.clone().or(store);
+            if actor.memory.is_none() {
+                search.notes.push(
+                    "Memory is off, since there is no folder for it. Set memory.folder.".into(),
+                );
+            }
+        }
+
+        let offered: Vec<_> = shared.info.tools.iter().map(Offered::of_workspace).collect();
+        if let (Some(wanted), Some(_)) = (&config.workspace_tools, &shared.workspace) {
+            let known = |name: &String| {
+                offered.iter().any(|tool| tool.name() == name || tool.kind == *name)
+            };
+            let builtin =
+                |name: &String| toolbay_runtime::Component::builtin_names().any(|own| own == name);
+            let named = wanted.only.iter().flatten().chain(&wanted.skip).chain(wanted.rules.keys());
+            let unknown: std::collections::BTreeSet<_> =
+                named.filter(|name| !known(name) && !builtin(name)).collect();
+            if !unknown.is_empty() {
+                return Err(Error::Config(format!(
+                    "the agent names tools that the workspace lacks: {}; its tools are: {}",
+                    list(unknown),
+                    list(offered.iter().map(Offered::name))
+                )));
+            }
+        }
+        let offered =
+            offered.into_iter().filter_map(|tool| tool.under(config.workspace_tools.as_ref()));
+        let builtins = tools::builtins(&actor).into_iter().map(Offered::of_builtin);
+        let all = offered.chain(builtins).chain(parts.tools.iter().map(Offered::of_own)).collect();
+        actor.equip(all, "")?;
+        Ok(Arc::new(actor))
+    }
+
+    /// A subagent of this one, with an empty history.
+    pub async fn child(
+        &self,
+        name: &str,
+        delegate: &Delegate,
+        code_root: Option<&str>,
+    ) -> Result<Arc<Self>> {
+        let Delegate { definition, agent } = delegate;
+        if !delegate.admits(&self.shared.caller) {
+            return Err(Error::Forbidden(name.to_owned()));
+        }
+        let mut config = match agent {
+            Some(agent) => agent.config().clone(),
+            None => Config { budget: None, memory: None, ..self.config.clone() },
+        };
+        (config.name, config.instructions) = (name.to_owned(), definition.instructions.clone());
+        config.max_turns = definition.max_turns.unwrap_or(config.max_turns);
+        config.temperature = definition.temperature.or(config.temperature);
+        config.trusted = self.config.trusted;
+        let model =
+            match (agent.as_ref().filter(|_| config.model.name.is_some()), &definition.model) {
+                (Some(agent), _) => Chosen::connect(agent, &config.model)?,
+                (None, Some(name)) => self.model_named(name)?,
+                (None, None) => self.model(),
+            };
+        let meter = Meter::new(config.budget, Some(self.meter.clone()));
+        let mut actor = Self::bare(self.shared.clone(), config.clone(), model, meter)?;
+        actor.depth_left = actor.depth_left.min(self.depth_left.saturating_sub(1));
+        actor.declines = self.declines
+            || self
+                .config
+                .subagents
+                .as_ref()
+                .is_some_and(|own| own.approvals == SubagentApprovals::Decline);
+        actor.memory = self.memory.clone().filter(|_| config.memory.is_some());
+        actor.hooks = self.hooks.clone();
+        actor.rules = self.rules.clone();
+        actor.rules.floors.extend(definition.permission_mode);
+        let source = format!("the subagent {name}");
+        actor
+            .rules
+            .deny
+            .extend(definition.disallowed_tools.iter().map(|rule| RuleText::new(rule, &source)));
+        actor.rules.tighten(
+            config
+                .permissions
+                .as_ref()
+                .filter(|_| agent.is_some())
+                .map(Rules::of)
+                .unwrap_or_default(),
+        );
+
+        (actor.roots, actor.scope.code_root) = (self.roots.clone(), self.scope.code_root.clone());
+        for folder in definition.code_root.as_deref().into_iter().chain(code_root) {
+            actor.enter(folder).await?;
+        }
+        // What its parent's roots hold is now seen by this session, and under these rules.
+        actor.roots = actor.roots.iter().map(|root| actor.own_view(root)).collect::<Result<_>>()?;
+        (actor.skills, actor.subagents) = (self.skills.clone(), self.subagents.clone());
+        if let Some(agent) = agent {
+            let own =
+                hooks::compile(&config.hooks.clone().unwrap_or_default()).map_err(Error::Config)?;
+            actor.hooks.all.extend(own.into_iter().chain(agent.0.hooks.clone()));
+            let (places, project) = (self.shared.agent.places(), self.shared.project.clone());
+            let mut search = Search { config: &config, places, project, notes: Vec::new() };
+            actor.skills = Arc::new(search.skills(actor.roots.first()).await);
+            actor.subagents = Arc::new(search.subagents(&agent.0.agents).await?);
+        }
+
+        let builtins = tools::builtins(&actor).into_iter().map(Offered::of_builtin);
+        let builtins =
+            builtins.filter(|tool| self.tool(tool.name()).is_some_and(Offered::is_builtin));
+        let all = self
+            .inherited(delegate)
+            .into_iter()
+            .chain(builtins.filter_map(|tool| tool.for_subagent(definition)));
+        actor.equip(all.collect(), prompt::SUBAGENT)?;
+        let number = self.shared.task_count.fetch_add(1, Ordering::Relaxed) + 1;
+        actor.path = [self.path.clone(), vec![format!("task-{number}")]].concat();
+        Ok(Arc::new(actor))
+    }
+
+    /// Those of its workspace's and its caller's tools that a subagent would have.
+    pub(super) fn inherited(&self, Delegate { definition, agent }: &Delegate) -> Vec<Offered> {
+        let passed_on = |tool: Offered| match (agent, &tool.target) {
+            (_, Target::Builtin(_)) => None,
+            (None, _) => tool.for_subagent(definition),
+            (Some(agent), Target::Own(_)) => {
+                agent.0.tools.iter().any(|own| own.definition.name == tool.name()).then_some(tool)
+            }
+            (Some(agent), _) => tool.under(agent.config().workspace_tools.as_ref()),
+        };
+        self.tools.iter().cloned().filter_map(passed_on).collect()
+    }
+
+    fn equip(&mut self, all: Vec<Offered>, role: &str) -> Result<()> {
+        let mut rules = self.rules.clone();
+        rules.tighten(self.shared.info.rules.clone());
+        self.tools = offer::finish(all, &self.config, &rules.compile().map_err(Error::Config)?);
+        let advised = self.tools.iter().filter(|_| self.config.guidance).map(Offered::name);
+        let instructions = format!("{}\n\n{role}", self.config.instructions.trim());
+        self.system = system_prompt(&instructions, &advised.collect::<Vec<_>>());
+        Ok(())
+    }
+
+    /// Makes a folder inside its root the root.
+    async fn enter(&mut self, folder: &str) -> Result<()> {
+        let present = self.folder();
+        let fail = |why: &str| {
+            let folder = toolbay_policy::visible_line(folder, 200);
+            Error::Input(format!(
+                "code_root must be a folder inside {}, and `{folder}` {why}",
+                present.display()
+            ))
+        };
+        let relative =
+            std::path::Path::new(folder).strip_prefix(&present).ok().and_then(|rest| rest.to_str());
+        let relative =
+            inside("", relative.unwrap_or(folder)).ok_or_else(|| fail("is outside it"))?;
+        let Some(workspace) = self.shared.workspace.clone() else {
+            return if relative.is_empty() { Ok(()) } else { Err(fail("is in no workspace")) };
+        };
+        if !relative.is_empty() {
+            // Listed from the present root, a link that leads out of it is refused.
+            let listed = workspace.list(&self.scope, &relative).await;
+            listed.map_err(|error| fail(&format!("cannot be used: {}", error.message)))?;
+            self.scope.code_root =
+                inside(self.scope.code_root.as_deref().unwrap_or_default(), &relative);
+        } else if !self.roots.is_empty() {
+            return Ok(());
+        }
+        let (root, permissions) =
+            (self.shared.info.root.clone().into(), self.rules.compile().map_err(Error::Config)?);
+        self.roots.push(Source::Workspace(Arc::new(View {
+            workspace,
+            scope: self.scope.clone(),
+            root,
+            permissions,
+        })));
+        Ok(())
+    }
+
+    fn own_view(&self, root: &Source) -> Result<Source> {
+        let Source::Workspace(view) = root else { return Ok(root.clone()) };
+        Ok(Source::Workspace(Arc::new(View {
+            workspace: view.workspace.clone(),
+            scope: Scope {
+                session: self.scope.session.clone(),
+                code_root: view.scope.code_root.clone(),
+            },
+            root: view.root.clone(),
+            permissions: self.rules.compile().map_err(Error::Config)?,
+        })))
+    }
+}

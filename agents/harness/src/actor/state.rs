@@ -1,0 +1,138 @@
+//! An actor's context, which changes only by [`Record`]s, so that replaying them rebuilds it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use toolbay_models::{Message, Part, Role, ToolResult};
+use toolbay_policy::Mode;
+
+use crate::text::is_reminder;
+use crate::{Spend, Todo};
+
+/// All outputs that can be recalled. Past it the oldest go.
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
+/// As many as a summary can be asked to bring back.
+const MAX_FILES: usize = 20;
+
+/// One line of a transcript.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Record {
+    Message(Message),
+    /// The answer to a call of the last reply.
+    Result(ToolResult),
+    /// The whole text of a result that was cut.
+    Output(String),
+    /// The results at these places of the history, by message and part, give way to a note.
+    Cleared(Vec<(usize, usize)>),
+    /// These messages replace the history.
+    Summary(Vec<Message>),
+    Todos(Vec<Todo>),
+    /// This skill was loaded.
+    Skill(String),
+    /// `tool_search` has found these.
+    Revealed(Vec<String>),
+    /// This file was read or changed.
+    File(String),
+    /// What one reply took.
+    Spent(Spend),
+    /// The user always allows these rules.
+    Always(Vec<String>),
+    Mode(Mode),
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// What goes before the history. It is made anew at a resume, so it is never saved.
+    pub opening: Option<Message>,
+    pub messages: Vec<Message>,
+    pub todos: Vec<Todo>,
+    pub skills: Vec<String>,
+    pub revealed: BTreeSet<String>,
+    /// The latest first.
+    pub files: Vec<String>,
+    /// The user's latest words.
+    pub request: String,
+    /// By their numbers, from 1.
+    pub outputs: BTreeMap<u64, String>,
+    pub output_count: u64,
+    /// How many tokens the provider last counted beyond our estimate.
+    pub correction: i64,
+    /// The size of the history when the last summary had been made.
+    pub floor: u64,
+}
+
+impl State {
+    pub(super) fn apply(&mut self, record: Record) {
+        match record {
+            Record::Message(message) => {
+                if let (Role::User, Some(Part::Text { text })) =
+                    (message.role, message.content.last())
+                    && !is_reminder(text)
+                {
+                    self.request.clone_from(text);
+                }
+                self.messages.push(message);
+            }
+            Record::Result(result) => match self.messages.last_mut() {
+                Some(last) if last.tool_results().next().is_some() => {
+                    last.content.push(Part::ToolResult(result))
+                }
+                _ => self.messages.push(Message::results([result])),
+            },
+            Record::Output(text) => self.keep(text),
+            Record::Cleared(places) => places.into_iter().for_each(|place| self.clear(place)),
+            Record::Summary(messages) => {
+                (self.floor, self.correction) = (super::compact::tokens(&messages), 0);
+                self.messages = messages;
+            }
+            Record::Todos(todos) => self.todos = todos,
+            Record::Skill(name) => {
+                self.skills.retain(|earlier| *earlier != name);
+                self.skills.push(name);
+            }
+            Record::Revealed(names) => self.revealed.extend(names),
+            Record::File(path) => {
+                self.files.retain(|earlier| *earlier != path);
+                self.files.insert(0, path);
+                self.files.truncate(MAX_FILES);
+            }
+            Record::Spent(_) | Record::Always(_) | Record::Mode(_) => {}
+        }
+    }
+
+    fn keep(&mut self, text: String) {
+        self.output_count += 1;
+        self.outputs.insert(self.output_count, text);
+        while self.outputs.len() > 1
+            && self.outputs.values().map(String::len).sum::<usize>() > MAX_OUTPUT_BYTES
+        {
+            self.outputs.pop_first();
+        }
+    }
+
+    fn clear(&mut self, (message, part): (usize, usize)) {
+        let part = self.messages.get_mut(message).and_then(|message| message.content.get_mut(part));
+        let Some(Part::ToolResult(result)) = part else { return };
+        let pictures = if std::mem::take(&mut result.pictures).is_empty() {
+            ""
+        } else {
+            ", but not its pictures"
+        };
+        let id = self.output_count + 1;
+        let note =
+            format!("[Cleared to save room. recall_tool_output id={id} brings it back{pictures}.]");
+        let text = std::mem::replace(&mut result.text, note);
+        self.keep(text);
+    }
+
+    /// The ids of the last reply's calls that have no result.
+    pub(super) fn unanswered(&self) -> Vec<String> {
+        let Some(at) = self.messages.iter().rposition(|message| message.role == Role::Assistant)
+        else {
+            return Vec::new();
+        };
+        let answered = self.messages[at..].iter().flat_map(Message::tool_results).count();
+        self.messages[at].tool_calls().skip(answered).map(|call| call.id.clone()).collect()
+    }
+}

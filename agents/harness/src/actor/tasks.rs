@@ -1,0 +1,254 @@
+//! Runs an actor's subagents, and brings their reports back. Each stops with its parent's turn.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures::FutureExt;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use toolbay_models::Message;
+
+use super::{Actor, Ending, Record};
+use crate::text::{excerpt, list, one_line, reminder};
+use crate::{Error, EventKind, Outcome, Result, Stop, lock};
+
+/// How many of one actor's subagents keep their context for `send_message`.
+const MAX_KEPT: usize = 100;
+/// Of a report that is delivered unasked; `task_output` has the rest.
+const MAX_NEWS_CHARS: usize = 20_000;
+
+#[derive(Clone)]
+pub(crate) struct Report {
+    pub stop: Option<Stop>,
+    pub text: String,
+}
+
+pub(crate) struct Task {
+    pub id: String,
+    actor: Arc<Actor>,
+    /// `None` while it runs.
+    report: watch::Sender<Option<Report>>,
+    cancel: Mutex<CancellationToken>,
+    /// Its parent has yet to be given its latest report.
+    unheard: AtomicBool,
+}
+
+impl Report {
+    pub fn ok(&self) -> bool {
+        self.stop == Some(Stop::Done)
+    }
+
+    fn of(result: Result<Outcome>) -> Self {
+        match result {
+            Ok(Outcome { stop, reason: Some(reason), output, .. }) => Self {
+                stop: Some(stop),
+                text: format!("The subagent did not finish. {reason}\n{output}").trim().into(),
+            },
+            Ok(outcome) => Self { stop: Some(outcome.stop), text: outcome.output },
+            Err(error) => Self { stop: None, text: format!("The subagent failed: {error}.") },
+        }
+    }
+}
+
+impl Task {
+    pub fn is_running(&self) -> bool {
+        self.report.borrow().is_none()
+    }
+
+    async fn ended(&self) {
+        let _ = self.report.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Waits for its report, which its parent has then heard.
+    pub async fn report(&self) -> Report {
+        loop {
+            self.ended().await;
+            if let Some(report) = self.report.borrow().clone() {
+                self.unheard.store(false, Ordering::Relaxed);
+                return report;
+            }
+        }
+    }
+
+    pub fn stop(&self) {
+        lock(&self.cancel).cancel();
+    }
+
+    /// Gives it a message to read before its next reply; false if it is not running.
+    pub fn interject(&self, text: &str) -> bool {
+        let mut inbox = lock(&self.actor.inbox);
+        let is_running = self.is_running();
+        inbox.extend(is_running.then(|| text.to_owned()));
+        is_running
+    }
+
+    async fn work(self: Arc<Self>, parent: Arc<Actor>, cancel: CancellationToken) {
+        loop {
+            let result =
+                AssertUnwindSafe(self.actor.clone().run(cancel.clone())).catch_unwind().await;
+            let report =
+                Report::of(result.unwrap_or_else(|_| Err(Error::Input("it crashed".into()))));
+            // Held, so that no message comes between the last look and the report.
+            let inbox = lock(&self.actor.inbox);
+            if inbox.is_empty() || !report.ok() {
+                parent.emit(EventKind::SubagentFinished {
+                    task: self.id.clone(),
+                    ok: report.ok(),
+                    output: report.text.clone(),
+                });
+                self.report.send_replace(Some(report));
+                return;
+            }
+        }
+    }
+}
+
+impl Actor {
+    /// A new subagent, which has yet to be launched.
+    pub async fn hire(&self, name: &str, code_root: Option<&str>) -> Result<Arc<Task>> {
+        let delegate =
+            self.subagents.get(name).filter(|_| self.depth_left > 0).ok_or_else(|| {
+                let known = self
+                    .subagents
+                    .iter()
+                    .filter(|(_, delegate)| delegate.admits(&self.shared.caller));
+                let (name, known) = (one_line(name, 80), list(known.map(|(name, _)| name)));
+                Error::NotFound(format!(
+                    "there is no subagent `{name}`; the subagents are: {known}"
+                ))
+            })?;
+        let actor = self.child(name, delegate, code_root).await?;
+        actor.open("startup").await;
+        for name in &delegate.definition.skills {
+            match actor.skills.get(name) {
+                Some(skill) => {
+                    actor.record(Record::Message(Message::user(reminder(&skill.load(name).await))));
+                    actor.record(Record::Skill(name.clone()));
+                }
+                None => self.notice(format!(
+                    "The subagent {} wants the skill {name}, and there is none.",
+                    actor.config.name
+                )),
+            }
+        }
+        let report = watch::Sender::new(Some(Report { stop: None, text: String::new() }));
+        let id = actor.path.last().cloned().unwrap_or_default();
+        Ok(Arc::new(Task { id, actor, report, cancel: Mutex::default(), unheard: false.into() }))
+    }
+
+    /// Sets a subagent that is not running to work on a message.
+    pub fn launch(
+        self: &Arc<Self>,
+        task: &Arc<Task>,
+        message: Message,
+        description: &str,
+        background: bool,
+        turn: &CancellationToken,
+    ) -> Result<()> {
+        let most = self.config.subagents.as_ref().map_or(0, |subagents| subagents.max_running);
+        let cancel = turn.child_token();
+        {
+            let mut tasks = lock(&self.tasks);
+            if tasks.iter().filter(|task| task.is_running()).count() >= most {
+                return Err(Error::Input(format!(
+                    "{most} subagents are running, which is the limit; wait for one"
+                )));
+            }
+            tasks.retain(|earlier| earlier.id != task.id);
+            if let Some(at) =
+                tasks.iter().position(|task| !task.is_running()).filter(|_| tasks.len() >= MAX_KEPT)
+            {
+                tasks.remove(at);
+            }
+            tasks.push(task.clone());
+            task.report.send_replace(None);
+        }
+        *lock(&task.cancel) = cancel.clone();
+        task.unheard.store(true, Ordering::Relaxed);
+        task.actor.settle();
+        task.actor.record(Record::Message(message));
+        let (agent, description) = (task.actor.config.name.clone(), one_line(description, 100));
+        self.emit(EventKind::SubagentStarted {
+            task: task.id.clone(),
+            agent,
+            description,
+            background,
+        });
+        tokio::spawn(task.clone().work(self.clone(), cancel));
+        Ok(())
+    }
+
+    pub fn task(&self, id: &str) -> Result<Arc<Task>> {
+        let tasks = lock(&self.tasks);
+        tasks.iter().find(|task| task.id == id).cloned().ok_or_else(|| {
+            let (id, known) = (one_line(id, 80), list(tasks.iter().map(|task| &task.id)));
+            Error::NotFound(format!(
+                "there is no task `{id}`, and none outlives a restart; the tasks are: {known}"
+            ))
+        })
+    }
+
+    pub fn may_delegate(&self) -> bool {
+        self.depth_left > 0
+    }
+
+    /// Has a subagent answer the user's message, as a slash command may ask.
+    pub async fn fork(
+        self: &Arc<Self>,
+        agent: &str,
+        message: Message,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome> {
+        let cancel = cancel.child_token();
+        let _stops_it = cancel.clone().drop_guard();
+        let task = self.hire(agent, None).await?;
+        self.launch(&task, message, "A slash command", false, &cancel)?;
+        let Report { stop, text } = task.report().await;
+        let stop = stop.ok_or_else(|| Error::Input(text.clone()))?;
+        self.record(Record::Message(Message::assistant(&text)));
+        let mut outcome = self.outcome(Ending::new(stop, &text), text, 0);
+        outcome.reason.take_if(|_| stop == Stop::Done);
+        Ok(outcome)
+    }
+
+    /// Puts what its parent has sent, and the reports that it has not heard, into the history.
+    pub(super) fn deliver(&self) {
+        let sent = std::mem::take(&mut *lock(&self.inbox));
+        sent.into_iter().for_each(|text| self.record(Record::Message(Message::user(text))));
+        let tasks = lock(&self.tasks).clone();
+        for task in tasks {
+            let report = task.report.borrow().clone();
+            if let Some(report) = report.filter(|_| task.unheard.load(Ordering::Relaxed)) {
+                task.unheard.store(false, Ordering::Relaxed);
+                self.remind(&format!(
+                    "{} has ended. Its report:\n{}",
+                    task.id,
+                    excerpt(&report.text, MAX_NEWS_CHARS)
+                ));
+            }
+        }
+    }
+
+    /// Waits until there is something to deliver; false if there will be nothing.
+    pub(super) async fn await_news(&self, cancel: &CancellationToken) -> bool {
+        let mut tasks = lock(&self.tasks).clone();
+        tasks.retain(|task| task.unheard.load(Ordering::Relaxed));
+        let has_mail = !lock(&self.inbox).is_empty();
+        if !has_mail && !tasks.is_empty() {
+            let mut ends = Vec::new();
+            for task in &tasks {
+                ends.push(task.ended().boxed());
+            }
+            cancel.run_until_cancelled(futures::future::select_all(ends)).await;
+        }
+        has_mail || !tasks.is_empty()
+    }
+
+    pub(super) async fn join_tasks(&self) {
+        let tasks = lock(&self.tasks).clone();
+        for task in tasks {
+            task.ended().await;
+        }
+    }
+}

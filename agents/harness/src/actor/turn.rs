@@ -1,0 +1,241 @@
+//! The loop: ask the model, run its calls, and again, until it is done or must stop.
+//! However a turn ends, every call in the history has a result before the next request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use toolbay_models::{Error as ModelError, Message, Request, StopReason, ToolResult};
+
+use super::{Actor, Record};
+use crate::hooks::Subject;
+use crate::text::reminder;
+use crate::{Outcome, Result, Stop, lock};
+
+/// How often in a row a reply that met the output limit is continued.
+const MAX_CONTINUATIONS: u32 = 3;
+/// How often in a row a Stop hook may send the model back to work.
+const MAX_OBJECTIONS: u32 = 8;
+/// How often in a row an overflow is met with a summary.
+const MAX_OVERFLOWS: u32 = 2;
+
+pub(crate) struct Ending {
+    stop: Stop,
+    reason: Option<String>,
+}
+
+impl Ending {
+    const DONE: Self = Self { stop: Stop::Done, reason: None };
+
+    pub fn new(stop: Stop, reason: impl Into<String>) -> Self {
+        Self { stop, reason: Some(reason.into()) }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Stop::Cancelled, "It was cancelled.")
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    output: String,
+    replies: u32,
+    continuations: u32,
+    objections: u32,
+    overflows: u32,
+}
+
+impl Actor {
+    /// Makes the history whole after a crash or a dropped turn.
+    pub fn settle(&self) {
+        *lock(&self.halt) = None;
+        lock(&self.shared.granted).retain(|_| !self.path.is_empty());
+        let unanswered = lock(&self.state).unanswered();
+        for id in unanswered {
+            let text = "This call was interrupted, and may or may not have taken effect. Check before you repeat it.";
+            self.record(Record::Result(ToolResult::error(id, text)));
+        }
+    }
+
+    pub fn outcome(
+        &self,
+        Ending { stop, reason }: Ending,
+        output: String,
+        replies: u32,
+    ) -> Outcome {
+        let (todos, spent) = (lock(&self.state).todos.clone(), *lock(&self.shared.spent));
+        Outcome { output, stop, reason, todos, replies, spent }
+    }
+
+    pub(super) fn remind(&self, text: &str) {
+        self.record(Record::Message(Message::user(reminder(text))));
+    }
+
+    /// Answers the history's last message.
+    pub fn run(self: Arc<Self>, cancel: CancellationToken) -> BoxFuture<'static, Result<Outcome>> {
+        Box::pin(async move {
+            let cancel = cancel.child_token();
+            let _stops_subagents = cancel.clone().drop_guard();
+            let (mut progress, secs) = (Progress::default(), self.config.timeouts.turn_secs);
+            let ending = {
+                let mut steps = std::pin::pin!(self.steps(&mut progress, &cancel));
+                match tokio::time::timeout(
+                    secs.map_or(Duration::MAX, Duration::from_secs),
+                    &mut steps,
+                )
+                .await
+                {
+                    Ok(ending) => ending,
+                    Err(_) => {
+                        cancel.cancel();
+                        let reason =
+                            format!("The turn took more than {} s.", secs.unwrap_or_default());
+                        steps.await.map(|_| Ending::new(Stop::Timeout, reason))
+                    }
+                }
+            };
+            cancel.cancel();
+            self.join_tasks().await;
+            Ok(self.outcome(ending?, progress.output, progress.replies))
+        })
+    }
+
+    async fn steps(
+        self: &Arc<Self>,
+        progress: &mut Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Ending> {
+        loop {
+            if let Some(ending) = self.must_stop(progress, cancel) {
+                return Ok(ending);
+            }
+            self.deliver();
+            match self.step(progress, cancel).await {
+                Ok(None) | Err(crate::Error::Model(ModelError::Cancelled)) => {}
+                Ok(Some(ending)) => return Ok(ending),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn must_stop(&self, progress: &Progress, cancel: &CancellationToken) -> Option<Ending> {
+        let most = self.config.max_turns;
+        if cancel.is_cancelled() {
+            Some(Ending::cancelled())
+        } else if let Some(reason) = lock(&self.halt).take() {
+            Some(Ending::new(Stop::Blocked, reason))
+        } else if let Some(reason) = self.meter.exhausted() {
+            Some(Ending::new(Stop::Budget, reason))
+        } else {
+            (progress.replies >= most)
+                .then(|| Ending::new(Stop::MaxTurns, format!("It reached max_turns, {most}.")))
+        }
+    }
+
+    pub(super) fn request(&self) -> Request {
+        let mut request = Request::default().system(&self.system).tools(self.definitions());
+        let state = lock(&self.state);
+        request.messages = state.opening.iter().chain(&state.messages).cloned().collect();
+        request.temperature = self.config.temperature;
+        request
+    }
+
+    /// One reply and its calls. `None` means that the turn goes on.
+    async fn step(
+        self: &Arc<Self>,
+        progress: &mut Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Ending>> {
+        if self.make_room(cancel).await? {
+            return Ok(None);
+        }
+        let (request, mut said) = (self.request(), String::new());
+        let reply = match self.complete(&request, Some(&mut said), cancel).await {
+            Ok(reply) => reply,
+            Err(ModelError::Cancelled) => {
+                if !said.trim().is_empty() {
+                    self.record(Record::Message(Message::assistant(&said)));
+                    self.remind("That reply was interrupted.");
+                    progress.output = said;
+                }
+                return Ok(Some(Ending::cancelled()));
+            }
+            Err(error @ ModelError::ContextOverflow(_)) => {
+                progress.overflows += 1;
+                let may = self.config.compaction.is_some() && progress.overflows <= MAX_OVERFLOWS;
+                return if may && self.summarize_overflow(cancel).await? {
+                    Ok(None)
+                } else {
+                    Err(error.into())
+                };
+            }
+            Err(error) => return Err(error.into()),
+        };
+        (progress.replies, progress.overflows) = (progress.replies + 1, 0);
+        self.calibrate(&request, reply.usage.prompt());
+        let (text, calls): (_, Vec<_>) =
+            (reply.message.text(), reply.message.tool_calls().cloned().collect());
+        if !reply.message.content.is_empty() {
+            self.record(Record::Message(reply.message));
+        }
+        if progress.continuations == 0 && !text.is_empty() {
+            progress.output.clear();
+        }
+        progress.output += &text;
+
+        let cut = reply.stop == StopReason::MaxTokens;
+        progress.continuations =
+            if cut && calls.is_empty() { progress.continuations + 1 } else { 0 };
+        if !calls.is_empty() {
+            progress.objections = progress.objections.min(1);
+            self.run_calls(calls, cut, cancel).await;
+            return Ok(None);
+        }
+        Ok(match reply.stop {
+            StopReason::MaxTokens if progress.continuations <= MAX_CONTINUATIONS => {
+                self.remind(
+                    "Your reply met the output limit. Go on from exactly where it stopped.",
+                );
+                None
+            }
+            StopReason::MaxTokens => Some(Ending::new(
+                Stop::MaxTokens,
+                "The replies kept meeting the model's output limit.",
+            )),
+            StopReason::Refusal => Some(Ending::new(Stop::Refused, "The model refused to go on.")),
+            StopReason::Other(why) => Some(Ending::new(
+                Stop::Refused,
+                format!("The model stopped, and gave the reason {why}."),
+            )),
+            _ => self.finish(progress, cancel).await,
+        })
+    }
+
+    /// Lets the turn end, unless there is news to wait for or a hook objects.
+    async fn finish(&self, progress: &mut Progress, cancel: &CancellationToken) -> Option<Ending> {
+        if self.await_news(cancel).await {
+            return None;
+        }
+        let (event, subject) = match self.path.is_empty() {
+            true => ("Stop", Subject::Nothing),
+            false => ("SubagentStop", Subject::Word(&self.config.name)),
+        };
+        let fields = || json!({"stop_hook_active": progress.objections > 0, "last_assistant_message": progress.output});
+        let replies = self.hook(event, subject, fields, cancel).await;
+        match replies.blocked {
+            _ if replies.halt.is_some() => None,
+            Some(reason) if progress.objections < MAX_OBJECTIONS => {
+                progress.objections += 1;
+                self.remind(&format!("A hook says that you are not done: {reason}"));
+                None
+            }
+            Some(_) => Some(Ending::new(
+                Stop::Blocked,
+                format!("A {event} hook still objected after {MAX_OBJECTIONS} tries."),
+            )),
+            None => Some(Ending::DONE),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Partial settings, the presets, and how they are laid over one another.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Config, piece};
+use crate::{Error, Result};
+
+/// The keys that may be `true` or `false` as well as something else.
+const PIECES: [&str; 12] = [
+    "workspace_tools",
+    "skills",
+    "subagents",
+    "commands",
+    "project_instructions",
+    "permissions",
+    "hooks",
+    "memory",
+    "compaction",
+    "tool_search",
+    "budget",
+    "project_root",
+];
+
+/// A set of defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Preset {
+    /// File tools, a shell, todos, skills, subagents, commands and project instructions.
+    #[default]
+    Coding,
+    /// File tools that ask before each write, todos, skills and memory files.
+    Assistant,
+    /// Nothing but what is asked for.
+    Bare,
+}
+
+impl Preset {
+    /// What it sets.
+    pub fn options(self) -> Options {
+        let common = Options::new()
+            .set("todos", true)
+            .set("skills", true)
+            .set("compaction", true)
+            .set("tool_search", true)
+            .set("transcripts", true);
+        let options = match self {
+            Self::Coding => common
+                .set("name", "coding")
+                .set("instructions", "You are a software engineer at work in the user's project.")
+                .set("workspace_tools", true)
+                .set("subagents", true)
+                .set("commands", true)
+                .set("project_instructions", true)
+                .set("permissions", true)
+                .set("max_turns", 100),
+            Self::Assistant => common
+                .set("name", "assistant")
+                .set("instructions", "You are an assistant who works with the user's files.")
+                .set("workspace_tools.shell", false)
+                .set("memory", true)
+                .set("permissions.mode", "default")
+                .set("max_turns", 30),
+            Self::Bare => Options::new(),
+        };
+        options.set("preset", json!(self))
+    }
+}
+
+/// Some of an agent's settings, under the keys of [`Config`].
+///
+/// ```
+/// use toolbay_harness::Options;
+///
+/// let base = Options::new().set("subagents.max_depth", 2).set("memory", true);
+/// let config = Options::new().set("memory", false).set("max_turns", 5).resolve(&base)?;
+/// assert_eq!((config.max_turns, config.memory), (5, None));
+/// assert_eq!(config.subagents.unwrap().max_depth, 2);
+/// # Ok::<(), toolbay_harness::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+#[must_use]
+pub struct Options(pub(crate) Map<String, Value>);
+
+impl From<Map<String, Value>> for Options {
+    fn from(keys: Map<String, Value>) -> Self {
+        Self(keys)
+    }
+}
+
+/// The keys of a [`Config`] as they were given, checked against its schema.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Given(Map<String, Value>);
+
+impl JsonSchema for Given {
+    fn schema_name() -> Cow<'static, str> {
+        "Options".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Config::json_schema(generator)
+    }
+}
+
+/// Reads YAML or JSON. With no `label` the text is our own, and its line would mean nothing.
+pub(super) fn read<T: JsonSchema + DeserializeOwned>(
+    bytes: &[u8],
+    label: Option<&str>,
+) -> Result<T> {
+    toolbay_config::read_yaml(bytes, label.unwrap_or("options")).map_err(|error| {
+        let message = error.to_string();
+        Error::Config(match (label, message.split_once(": ")) {
+            (None, Some((_, cause))) => format!("the agent's options: {cause}"),
+            _ => message,
+        })
+    })
+}
+
+impl Options {
+    /// Options that change nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a YAML or JSON file of at most 1 MiB. Errors name it as `label`, with the line.
+    pub fn from_yaml(bytes: &[u8], label: &str) -> Result<Self> {
+        read::<Config>(bytes, Some(label))?;
+        Ok(Self(read::<Given>(bytes, Some(label))?.0))
+    }
+
+    /// Sets a key, such as `max_turns` or `skills.folders`. Mistakes show when they are resolved.
+    pub fn set(self, key: &str, value: impl Into<Value>) -> Self {
+        let nest = |value, name: &str| Value::Object(Map::from_iter([(name.to_owned(), value)]));
+        match key.rsplit('.').fold(value.into(), nest) {
+            Value::Object(keys) => Self(keys).over(self),
+            _ => self,
+        }
+    }
+
+    /// These options over `base`: maps merge by key, lists are replaced, `false` drops the base's
+    /// section, and `true` keeps it.
+    pub fn over(self, base: Self) -> Self {
+        let mut merged = base.0;
+        for (key, mut value) in self.0 {
+            if PIECES.contains(&key.as_str())
+                && let Some(on) = value.as_str().and_then(piece::switch)
+            {
+                value = on.into();
+            }
+            let slot = merged.entry(&key).or_insert(Value::Null);
+            if key == "model" && slot.is_string() && value.is_object() {
+                *slot = json!({"name": slot.take()});
+            }
+            merge(slot, value);
+        }
+        Self(merged)
+    }
+
+    /// The preset's defaults, then `base`, then these options.
+    pub fn resolve(self, base: &Self) -> Result<Config> {
+        let (base, own) = (base.checked()?, self.checked()?);
+        let named = own.0.get("preset").or(base.0.get("preset"));
+        let preset = named.and_then(|name| Preset::deserialize(name).ok()).unwrap_or_default();
+        let mut all = own.over(base.over(preset.options()));
+        if all.0.get("settings") == Some(&Value::Bool(true)) {
+            all.0.entry("hooks").or_insert(true.into());
+        }
+        let config = read::<Config>(Value::Object(all.0).to_string().as_bytes(), None)?;
+        config.check()?;
+        Ok(config)
+    }
+
+    fn checked(&self) -> Result<Self> {
+        let text = Value::Object(self.0.clone()).to_string();
+        read::<Config>(text.as_bytes(), None)?;
+        Ok(Self(read::<Given>(text.as_bytes(), None)?.0))
+    }
+}
+
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Object(_), Value::Bool(true)) => {}
+        (base, over) => *base = over,
+    }
+}

@@ -1,0 +1,293 @@
+//! One conversation, as its owner sees it. The loop is in `actor`.
+//!
+//! Nothing that a turn starts outlives it, background subagents included.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use toolbay_models::{Message, ModelInfo, Part, Role, ToolDefinition};
+use toolbay_policy::{Mode, Rule, visible_line};
+
+use crate::actor::{Actor, Ending, Record};
+use crate::hooks::Subject;
+use crate::library::commands::{Commands, Piece, Template};
+use crate::library::instructions::imports;
+use crate::text::reminder;
+use crate::workspace::{RuleText, Scope, Workspace};
+use crate::{Caller, Config, Error, EventKind, Input, Outcome, Result, Spend, Stop, Todo, lock};
+
+/// A conversation with an agent. End it with [`Self::close`]; dropping it skips `SessionEnd` hooks.
+pub struct Conversation {
+    pub(crate) actor: Arc<Actor>,
+    pub(crate) commands: Commands,
+    pub(crate) notes: Vec<String>,
+    /// The workspace, if the harness made it.
+    pub(crate) made: Option<Arc<dyn Workspace>>,
+}
+
+/// A slash command, or a skill that serves as one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SlashCommand {
+    /// Its name, without the slash.
+    pub name: String,
+    /// What it does, on one line.
+    pub description: String,
+    /// What to type after it.
+    pub argument_hint: Option<String>,
+}
+
+impl std::fmt::Debug for Conversation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Conversation").field(&self.id()).finish()
+    }
+}
+
+impl Conversation {
+    /// The id by which it is resumed.
+    pub fn id(&self) -> &str {
+        &self.actor.shared.id
+    }
+
+    /// Whose it is.
+    pub fn caller(&self) -> &Caller {
+        &self.actor.shared.caller
+    }
+
+    /// Its agent's settings.
+    pub fn config(&self) -> &Config {
+        &self.actor.config
+    }
+
+    /// Sentences that the user should see at its start, such as what was ignored for want of trust.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Its workspace, with the scope in which it works there.
+    pub fn workspace(&self) -> Option<(&Arc<dyn Workspace>, &Scope)> {
+        Some((self.actor.shared.workspace.as_ref()?, &self.actor.scope))
+    }
+
+    /// The system prompt.
+    pub fn system_prompt(&self) -> &str {
+        &self.actor.system
+    }
+
+    /// The tools that the model is offered now.
+    pub fn tools(&self) -> Vec<ToolDefinition> {
+        self.actor.definitions()
+    }
+
+    /// The history as it stands. [`is_reminder`](crate::is_reminder) tells what the harness added.
+    pub fn messages(&self) -> Vec<Message> {
+        lock(&self.actor.state).messages.clone()
+    }
+
+    /// The todo list.
+    pub fn todos(&self) -> Vec<Todo> {
+        lock(&self.actor.state).todos.clone()
+    }
+
+    /// What it has taken so far, subagents included.
+    pub fn spent(&self) -> Spend {
+        *lock(&self.actor.shared.spent)
+    }
+
+    /// About how many tokens the next prompt has, and how many the window holds.
+    pub fn context(&self) -> (u64, u64) {
+        (self.actor.prompt_tokens(), self.actor.window())
+    }
+
+    /// The model.
+    pub fn model(&self) -> ModelInfo {
+        self.actor.model().model.info().clone()
+    }
+
+    /// Uses another model from now on: `provider/model`, or one of the same provider.
+    pub fn set_model(&mut self, name: &str) -> Result<()> {
+        *lock(&self.actor.model) = self.actor.model_named(name)?;
+        Ok(())
+    }
+
+    /// The permission mode; `None` if it is left to the workspace.
+    pub fn mode(&self) -> Option<Mode> {
+        self.actor.rules_now().mode
+    }
+
+    /// Uses another permission mode from now on, also after a resume.
+    pub fn set_mode(&mut self, mode: Mode) -> Result<()> {
+        self.actor.shared.check_mode(mode)?;
+        self.actor.record(Record::Mode(mode));
+        Ok(())
+    }
+
+    /// Sends a message, and runs the agent until it stops. After an error, a cancellation or a
+    /// dropped future, the conversation can go on.
+    pub async fn send(
+        &mut self,
+        input: impl Into<Input>,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome> {
+        let (actor, input) = (&self.actor, input.into());
+        *lock(&actor.guest_model) = None;
+        actor.emit(EventKind::Started {
+            conversation: self.id().to_owned(),
+            agent: actor.config.name.clone(),
+            model: self.model().name,
+        });
+        let result = self.turn(input, cancel).await;
+        *lock(&actor.guest_model) = None;
+        self.grant(&[]);
+        actor.shared.sync().await;
+        actor.emit(match &result {
+            Ok(outcome) => EventKind::Finished(outcome.clone()),
+            Err(error) => EventKind::Failed { message: error.to_string() },
+        });
+        result
+    }
+
+    async fn turn(&self, input: Input, cancel: &CancellationToken) -> Result<Outcome> {
+        let actor = &self.actor;
+        input.check()?;
+        actor.settle();
+        self.grant(&input.allowed);
+        if let Some(name) = &input.model {
+            let model = actor.model_named(name)?;
+            *lock(&actor.guest_model) = Some(model);
+        }
+        if input.is_empty() {
+            if lock(&actor.state).messages.last().is_none_or(|last| last.role != Role::User) {
+                return Err(Error::Input(
+                    "the message is empty, and no turn is waiting to be finished".into(),
+                ));
+            }
+            return actor.clone().run(cancel.clone()).await;
+        }
+
+        let fields = || json!({"prompt": input.text});
+        let replies = actor.hook("UserPromptSubmit", Subject::Nothing, fields, cancel).await;
+        if cancel.is_cancelled() {
+            return Ok(actor.outcome(Ending::cancelled(), String::new(), 0));
+        }
+        let blocked = replies.blocked.map(|why| format!("A hook stopped the message: {why}"));
+        if let Some(reason) = replies.halt.or(blocked) {
+            return Ok(actor.outcome(Ending::new(Stop::Blocked, reason), String::new(), 0));
+        }
+        let mut parts: Vec<_> = input.pictures.into_iter().map(Part::Picture).collect();
+        for path in &input.mentions {
+            parts.extend(actor.mention(path, cancel).await);
+        }
+        parts.extend(replies.context.iter().map(|text| Part::text(reminder(text))));
+        parts.push(Part::text(input.text));
+        let message = Message::new(Role::User, parts);
+        actor.record(Record::Message(message.clone()));
+        match input.fork {
+            Some(agent) => actor.fork(&agent, message, cancel).await,
+            None => actor.clone().run(cancel.clone()).await,
+        }
+    }
+
+    /// Lets the rules of a slash command spare questions, in place of any earlier one's.
+    fn grant(&self, rules: &[String]) {
+        let valid = rules.iter().filter(|rule| Rule::parse(rule).is_ok());
+        *lock(&self.actor.shared.granted) =
+            valid.map(|rule| RuleText::new(rule, "a command")).collect();
+    }
+
+    /// Replaces the history by a summary, which dwells on `focus` if that is not empty. Returns
+    /// whether it did: there may be nothing to summarise, or a hook may object.
+    pub async fn compact(&mut self, focus: &str, cancel: &CancellationToken) -> Result<bool> {
+        self.actor.settle();
+        let done = self.actor.summarize_on_request(focus, cancel).await;
+        self.actor.shared.sync().await;
+        done
+    }
+
+    fn templates(&self) -> std::collections::BTreeMap<&String, &Template> {
+        let skills = self.actor.skills.iter().filter(|(_, skill)| skill.for_user);
+        self.commands.iter().chain(skills.map(|(name, skill)| (name, &skill.template))).collect()
+    }
+
+    /// The slash commands, by name.
+    pub fn commands(&self) -> Vec<SlashCommand> {
+        let describe = |(name, template): (&String, &Template)| SlashCommand {
+            name: name.clone(),
+            description: template.description.clone(),
+            argument_hint: template.hint.clone(),
+        };
+        self.templates().into_iter().map(describe).collect()
+    }
+
+    /// The message that a line such as `/review src` stands for; `None` if it names no command.
+    /// The command's shell lines run now, in the workspace and under the usual rules.
+    pub async fn expand(
+        &mut self,
+        line: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Input>> {
+        let Some(line) = line.trim().strip_prefix('/') else { return Ok(None) };
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let Some(template) = self.templates().get(&name.to_owned()).copied() else {
+            return Ok(None);
+        };
+        let mut input = Input::default();
+        self.actor.settle();
+        self.grant(&template.allowed);
+        for piece in template.fill(arguments.trim()) {
+            match piece {
+                Piece::Text(text) => {
+                    input = imports(&text).into_iter().fold(input, Input::mention);
+                    input.text += &text;
+                }
+                Piece::Run(line) => {
+                    input.text +=
+                        &self.actor.shell_line(&line, cancel).await.map_err(|problem| {
+                            Error::Input(format!(
+                                "/{name} ran `{}`, which failed: {problem}",
+                                visible_line(&line, 200)
+                            ))
+                        })?;
+                }
+            }
+        }
+        if let Some(skill) = self.actor.skills.get(name).filter(|skill| skill.for_user) {
+            let files = skill.files().await;
+            if !files.is_empty() {
+                input.text += &format!(
+                    "\n\nThe files of the skill {name}, for read_skill_file: {}",
+                    files.join(", ")
+                );
+            }
+        }
+        let Template { allowed, model, fork, .. } = template.clone();
+        Ok(Some(Input { allowed, model, fork, ..input }))
+    }
+
+    /// Runs the `SessionEnd` hooks, and closes the workspace if the harness made it.
+    pub async fn close(mut self) {
+        let fields = || json!({"reason": "other"});
+        self.actor
+            .hook("SessionEnd", Subject::Word("other"), fields, &CancellationToken::new())
+            .await;
+        if let Some((workspace, scope)) = self.workspace() {
+            workspace.forget(&scope.session).await;
+        }
+        if let Some(workspace) = self.made.take() {
+            workspace.close().await;
+        }
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        lock(&self.actor.shared.transcript).take().inspect(|transcript| transcript.unlock());
+        if let (Some(workspace), Ok(runtime)) =
+            (self.made.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(async move { workspace.close().await });
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! What a conversation reports as it goes, and how a turn ends. The serde forms are what
+//! `toolbay agent --json` prints. Texts come as they are: escape them before showing them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolbay_models::Usage;
+use toolbay_runtime::{Answer, Approval, Decision};
+
+/// Something that happened in a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The subagents that it happened in, the outermost first; empty for the agent itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
+}
+
+/// What happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A turn has begun.
+    #[non_exhaustive]
+    Started {
+        /// The id by which the conversation is resumed.
+        conversation: String,
+        /// The agent's name.
+        agent: String,
+        /// `provider/model`.
+        model: String,
+    },
+    /// More of the model's answer.
+    #[non_exhaustive]
+    Text {
+        /// The next piece.
+        text: String,
+    },
+    /// More of the model's thinking.
+    #[non_exhaustive]
+    Thinking {
+        /// The next piece.
+        text: String,
+    },
+    /// The reply broke off and is asked for again. Drop what it streamed.
+    #[non_exhaustive]
+    Retrying {
+        /// What went wrong, and what happens next.
+        reason: String,
+        /// The wait before the next attempt.
+        delay_ms: u64,
+    },
+    /// A reply is complete.
+    #[non_exhaustive]
+    Usage {
+        /// The model that gave it.
+        model: String,
+        /// What it took.
+        reply: Spend,
+        /// What the conversation has taken, subagents included.
+        total: Spend,
+        /// The size of the model's context window.
+        context_window: u64,
+    },
+    /// A tool is about to run.
+    #[non_exhaustive]
+    ToolStarted {
+        /// The call's id.
+        call: String,
+        /// The tool's name.
+        tool: String,
+        /// The arguments; a string if they were not valid JSON.
+        arguments: Value,
+    },
+    /// A tool has answered, or was not run.
+    #[non_exhaustive]
+    ToolFinished {
+        /// The call's id.
+        call: String,
+        /// The tool's name.
+        tool: String,
+        /// Its whole answer, with pictures and such data as `diff`, `added` and `removed`.
+        answer: Box<Answer>,
+    },
+    /// A question was settled, by the user or without them.
+    #[non_exhaustive]
+    Decided {
+        /// The call's id.
+        call: String,
+        /// The question.
+        approval: Box<Approval>,
+        /// The answer.
+        decision: Decision,
+    },
+    /// The todo list has changed.
+    #[non_exhaustive]
+    Todos {
+        /// All of it.
+        todos: Vec<Todo>,
+    },
+    /// A subagent has been given work. Its events end in its id in [`Event::tasks`].
+    #[non_exhaustive]
+    SubagentStarted {
+        /// Its id.
+        task: String,
+        /// Which kind of subagent it is.
+        agent: String,
+        /// Its work in a few words.
+        description: String,
+        /// Whether its parent goes on meanwhile.
+        background: bool,
+    },
+    /// A subagent has stopped.
+    #[non_exhaustive]
+    SubagentFinished {
+        /// Its id.
+        task: String,
+        /// Whether it finished its work.
+        ok: bool,
+        /// Its report.
+        output: String,
+    },
+    /// The history is being summarised.
+    Compacting,
+    /// The history has been shortened.
+    #[non_exhaustive]
+    Compacted {
+        /// Whether it was summarised; if not, old tool outputs were cleared.
+        summarized: bool,
+        /// About how many tokens the prompt had.
+        tokens_before: u64,
+        /// About how many it has now.
+        tokens_after: u64,
+    },
+    /// Something that the user should know, such as a hook that failed.
+    #[non_exhaustive]
+    Notice {
+        /// A sentence.
+        message: String,
+    },
+    /// The turn has ended. It is the turn's last event.
+    Finished(Outcome),
+    /// The turn has failed. It is the turn's last event.
+    #[non_exhaustive]
+    Failed {
+        /// The cause, and what to do next.
+        message: String,
+    },
+}
+
+/// Tokens and dollars.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spend {
+    /// The tokens.
+    pub usage: Usage,
+    /// The dollars; `None` once any reply's price is unknown.
+    pub cost: Option<f64>,
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self { usage: Usage::default(), cost: Some(0.0) }
+    }
+}
+
+impl std::ops::AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.usage += other.usage;
+        self.cost = self.cost.zip(other.cost).map(|(ours, theirs)| ours + theirs);
+    }
+}
+
+/// One step of the model's plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Todo {
+    /// What is to be done.
+    pub content: String,
+    /// How far it is.
+    #[serde(default)]
+    pub status: TodoStatus,
+}
+
+/// How far a [`Todo`] is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TodoStatus {
+    /// Not begun.
+    #[default]
+    Pending,
+    /// Under way.
+    #[serde(alias = "in-progress")]
+    InProgress,
+    /// Done.
+    #[serde(alias = "done")]
+    Completed,
+}
+
+/// How a turn ended. The conversation can go on after any of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The model's last words.
+    pub output: String,
+    /// Why it stopped.
+    pub stop: Stop,
+    /// A sentence for the user, unless it stopped because it was done.
+    pub reason: Option<String>,
+    /// The todo list.
+    pub todos: Vec<Todo>,
+    /// How many replies the turn took, without subagents'.
+    pub replies: u32,
+    /// What the conversation has taken so far, subagents included.
+    pub spent: Spend,
+}
+
+/// Why a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// The model has finished.
+    Done,
+    /// It took `max_turns` replies.
+    MaxTurns,
+    /// Its replies kept meeting the model's output limit.
+    MaxTokens,
+    /// The budget is spent.
+    Budget,
+    /// It ran out of time.
+    Timeout,
+    /// The caller cancelled it.
+    Cancelled,
+    /// A hook ended it.
+    Blocked,
+    /// The model or its provider would not go on.
+    Refused,
+}

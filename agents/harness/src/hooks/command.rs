@@ -1,0 +1,104 @@
+//! Runs one hook's command on this machine, with the user's own authority and no sandbox.
+//! Its process group ends with it on a timeout or a cancellation.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use toolbay_policy::visible_line;
+
+use super::reply::Reply;
+use crate::config::HookCommand;
+
+/// Of each stream. A reply may carry a whole tool input.
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
+/// How long output is awaited after the command has ended, since what it left running holds its pipes.
+const LINGER: Duration = Duration::from_millis(500);
+
+struct KillOnDrop(Option<Pid>);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+pub(super) async fn run(
+    hook: &HookCommand,
+    event: &str,
+    input: Value,
+    folder: Option<PathBuf>,
+) -> Result<Reply, String> {
+    let usual = if matches!(event, "UserPromptSubmit" | "SessionEnd") { 30.0 } else { 600.0 };
+    let secs = hook.timeout.unwrap_or(usual);
+    let work =
+        tokio::time::timeout(Duration::from_secs_f64(secs), execute(hook.clone(), input, folder));
+    if hook.detached {
+        tokio::spawn(work);
+        return Ok(Reply::json(Value::Null));
+    }
+    let name = format!("The {event} hook `{}`", visible_line(&hook.command, 100));
+    match work.await {
+        Ok(Ok((status, out, err))) => Ok(Reply::of_command(&name, status, &out, &err)),
+        Ok(Err(error)) => Err(format!("{name} could not run: {error}.")),
+        Err(_) => Err(format!("{name} was stopped after {secs} s.")),
+    }
+}
+
+async fn execute(
+    hook: HookCommand,
+    input: Value,
+    folder: Option<PathBuf>,
+) -> std::io::Result<(Option<i32>, String, String)> {
+    let project = folder.as_ref().map(|folder| folder.to_string_lossy()).unwrap_or_default();
+    let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &project);
+    let (program, arguments) = match &hook.args {
+        Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
+        None => ("sh".to_owned(), vec!["-c".to_owned(), hook.command.clone()]),
+    };
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if let Some(folder) = &folder {
+        command.current_dir(folder).env("CLAUDE_PROJECT_DIR", folder);
+    }
+    let mut child = command.spawn()?;
+    let mut group = KillOnDrop(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (mut out, mut err) = (Vec::new(), Vec::new());
+    let status = {
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // A hook need not read its input.
+                let _ = stdin.write_all(format!("{input}\n").as_bytes()).await;
+            }
+        };
+        let mut streams = std::pin::pin!(async {
+            tokio::join!(feed, collect(stdout, &mut out), collect(stderr, &mut err));
+        });
+        tokio::select! {
+            () = &mut streams => child.wait().await?,
+            status = child.wait() => {
+                group.0 = None;
+                let _ = tokio::time::timeout(LINGER, streams).await;
+                status?
+            }
+        }
+    };
+    group.0 = None;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok((status.code(), text(&out), text(&err)))
+}
+
+async fn collect(stream: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+    let Some(mut stream) = stream else { return };
+    let mut buffer = vec![0; 8192];
+    while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+        kept.extend_from_slice(&buffer[..length.min(MAX_OUTPUT_BYTES - kept.len())]);
+    }
+}

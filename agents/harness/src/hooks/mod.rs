@@ -1,0 +1,188 @@
+//! Runs hooks at the points of the loop that Claude Code has, with its input and its answers.
+//! A hook that fails or times out is reported and blocks nothing.
+
+mod command;
+pub(crate) mod names;
+mod reply;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, join_all};
+use regex::Regex;
+use serde_json::Value;
+use toolbay_policy::Rule;
+
+pub(crate) use self::reply::{Permission, Replies};
+use crate::config::{self, HookCommand};
+use crate::text::list;
+
+pub(crate) const EVENTS: [&str; 10] = [
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PreCompact",
+    "Stop",
+    "SubagentStop",
+    "SessionEnd",
+];
+
+/// Each may be a process for every call.
+const MAX_HOOKS: usize = 200;
+
+pub(crate) type Callback = Arc<dyn Fn(Value) -> BoxFuture<'static, Value> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Hook {
+    event: String,
+    /// `None` matches everything.
+    matcher: Option<Regex>,
+    condition: Option<Rule>,
+    action: Action,
+}
+
+#[derive(Clone)]
+enum Action {
+    Command(HookCommand),
+    Callback(Callback),
+}
+
+/// What a hook's matcher and condition are held against.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject<'a> {
+    Nothing,
+    /// Such as the trigger of a compaction.
+    Word(&'a str),
+    Call {
+        name: &'a str,
+        kind: &'a str,
+        arguments: &'a Value,
+        root: &'a Path,
+    },
+}
+
+impl Hook {
+    pub fn callback(event: &str, matcher: &str, callback: Callback) -> Result<Self, String> {
+        Self::new(event, matcher, Action::Callback(callback))
+    }
+
+    fn new(event: &str, matcher: &str, action: Action) -> Result<Self, String> {
+        if !EVENTS.contains(&event) {
+            return Err(format!("there is no hook event `{event}`; use one of {}", list(EVENTS)));
+        }
+        let is_plain = |char: char| char.is_alphanumeric() || "_-|, ".contains(char);
+        let pattern = match matcher.trim() {
+            "" | "*" => None,
+            names if names.chars().all(is_plain) => {
+                Some(format!("^(?:{})$", names.replace(',', "|").replace(' ', "")))
+            }
+            pattern => Some(pattern.to_owned()),
+        };
+        let matcher = pattern.as_deref().map(Regex::new).transpose().map_err(|error| {
+            let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+            format!("the {event} matcher `{matcher}` is not a regular expression: {cause}")
+        })?;
+        let condition = match &action {
+            Action::Command(hook) => hook.condition.as_deref().map(Rule::parse).transpose(),
+            Action::Callback(_) => Ok(None),
+        };
+        let condition = condition.map_err(|error| error.to_string())?;
+        Ok(Self { event: event.to_owned(), matcher, condition, action })
+    }
+
+    fn applies(&self, subject: Subject<'_>) -> bool {
+        let matches = |word: &str| self.matcher.as_ref().is_none_or(|regex| regex.is_match(word));
+        match subject {
+            Subject::Nothing => self.condition.is_none(),
+            Subject::Word(word) => self.condition.is_none() && matches(word),
+            Subject::Call { name, kind, arguments, root } => {
+                let tool = toolbay_policy::Tool::new(name).kind(kind);
+                [name, kind].into_iter().chain(names::of(kind).iter().copied()).any(matches)
+                    && self
+                        .condition
+                        .as_ref()
+                        .is_none_or(|rule| rule.matches_call(&tool, arguments, root))
+            }
+        }
+    }
+}
+
+pub(crate) fn compile(hooks: &config::Hooks) -> Result<Vec<Hook>, String> {
+    let mut all = Vec::new();
+    for (event, groups) in hooks {
+        for (group, hook) in
+            groups.iter().flat_map(|group| group.hooks.iter().map(move |hook| (group, hook)))
+        {
+            if hook.kind != "command" || hook.command.trim().is_empty() {
+                return Err(format!("a {event} hook needs a `command`, and no other `type`"));
+            }
+            if hook.timeout.is_some_and(|secs| !(secs > 0.0 && secs <= 86_400.0)) {
+                return Err(format!(
+                    "a {event} hook's timeout must be over 0 and at most 86400 seconds"
+                ));
+            }
+            if all.len() == MAX_HOOKS {
+                return Err(format!("there are more than {MAX_HOOKS} hooks"));
+            }
+            all.push(Hook::new(event, &group.matcher, Action::Command(hook.clone()))?);
+        }
+    }
+    Ok(all)
+}
+
+pub(crate) fn check(hooks: &config::Hooks) -> Result<(), String> {
+    compile(hooks).map(drop)
+}
+
+/// One agent's hooks.
+#[derive(Clone, Default)]
+pub(crate) struct Hooks {
+    pub all: Vec<Hook>,
+    /// The local project, in which commands run.
+    pub folder: Option<PathBuf>,
+}
+
+impl Hooks {
+    /// Runs the event's matching hooks side by side. `input` is made only if there are any.
+    pub async fn run(
+        &self,
+        event: &str,
+        subject: Subject<'_>,
+        input: impl FnOnce() -> Value,
+    ) -> Replies {
+        let mut chosen: Vec<&Action> = Vec::new();
+        for hook in self.all.iter().filter(|hook| hook.event == event && hook.applies(subject)) {
+            // Several settings files may name one command.
+            let same = |earlier: &&Action| matches!((earlier, &hook.action), (Action::Command(a), Action::Command(b)) if a == b);
+            if !chosen.iter().any(same) {
+                chosen.push(&hook.action);
+            }
+        }
+        let mut replies = Replies::default();
+        if chosen.is_empty() {
+            return replies;
+        }
+        let (input, mut runs) = (input(), Vec::<BoxFuture<'_, _>>::new());
+        for action in chosen {
+            let input = input.clone();
+            runs.push(match action {
+                Action::Command(hook) => {
+                    Box::pin(command::run(hook, event, input, self.folder.clone()))
+                }
+                Action::Callback(call) => {
+                    Box::pin(async move { Ok(reply::Reply::json(call(input).await)) })
+                }
+            });
+        }
+        for reply in join_all(runs).await {
+            match reply {
+                Ok(reply) => replies.add(event, reply),
+                Err(problem) => replies.notices.push(problem),
+            }
+        }
+        replies
+    }
+}

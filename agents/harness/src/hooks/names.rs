@@ -1,0 +1,92 @@
+//! Puts a call in the terms that scripts written for Claude Code expect, and takes one back.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+use toolbay_policy::shell_line;
+
+/// The spellings that the tools accept, so that none of them hides an argument from a hook.
+const ALIASES: [(&str, &str); 11] = [
+    ("file_path", "path"),
+    ("filePath", "path"),
+    ("oldString", "old_string"),
+    ("oldText", "old_string"),
+    ("newString", "new_string"),
+    ("newText", "new_string"),
+    ("replaceAll", "replace_all"),
+    ("include", "glob"),
+    ("cmd", "command"),
+    ("workdir", "cwd"),
+    ("timeout_ms", "timeout"),
+];
+
+/// Claude Code's names for a kind of tool, the present one first.
+pub(crate) fn of(kind: &str) -> &'static [&'static str] {
+    match kind {
+        "run_command" => &["Bash"],
+        "read_file" => &["Read"],
+        "write_file" => &["Write"],
+        "edit_file" => &["Edit"],
+        "list_files" => &["Glob"],
+        "grep" => &["Grep"],
+        "agent" => &["Agent", "Task"],
+        "use_skill" => &["Skill"],
+        "write_todos" => &["TodoWrite"],
+        _ => &[],
+    }
+}
+
+fn takes_file(kind: &str) -> bool {
+    matches!(kind, "read_file" | "write_file" | "edit_file")
+}
+
+/// The arguments as `tool_input`.
+pub(crate) fn input(kind: &str, arguments: &Value, root: &Path) -> Value {
+    let Some(given) = arguments.as_object().filter(|_| !of(kind).is_empty()) else {
+        return arguments.clone();
+    };
+    let mut input = Map::new();
+    for (key, value) in given.iter().filter(|(_, value)| !value.is_null()) {
+        let alias = ALIASES.iter().find(|(alias, _)| alias == key);
+        input.insert(alias.map_or(key.as_str(), |(_, name)| name).to_owned(), value.clone());
+    }
+    if takes_file(kind)
+        && let Some(path) = input.shift_remove("path")
+    {
+        let absolute = |path: &str| root.join(path).components().collect::<std::path::PathBuf>();
+        let path =
+            path.as_str().map_or(path.clone(), |path| absolute(path).to_string_lossy().into());
+        input.insert("file_path".into(), path);
+    }
+    if let ("run_command", Some(args)) = (kind, input.shift_remove("args")) {
+        let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let args = match args {
+            Value::Array(args) => args,
+            Value::String(text) if text.is_empty() => Vec::new(),
+            Value::String(text) => {
+                serde_json::from_str(&text).unwrap_or_else(|_| vec![text.into()])
+            }
+            other => vec![other],
+        };
+        if let Some(program) = input.get_mut("command").filter(|_| !args.is_empty()) {
+            *program =
+                shell_line(&[&*program].into_iter().chain(&args).map(word).collect::<Vec<_>>())
+                    .into();
+        }
+    }
+    input.into()
+}
+
+/// A hook's `updatedInput` as arguments.
+pub(crate) fn arguments(kind: &str, mut input: Value, root: &Path) -> Value {
+    if let Some(keys) = input.as_object_mut().filter(|_| takes_file(kind))
+        && let Some(Value::String(path)) = keys.shift_remove("file_path")
+    {
+        let path = Path::new(&path);
+        keys.insert(
+            "path".into(),
+            path.strip_prefix(root).unwrap_or(path).to_string_lossy().into(),
+        );
+    }
+    input
+}

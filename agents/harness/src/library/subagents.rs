@@ -1,0 +1,121 @@
+//! Finds the subagents that an agent may delegate to. Running them is `actor::spawn`.
+
+use std::collections::BTreeMap;
+
+use toolbay_policy::{Mode, Rule};
+
+use super::Search;
+use super::front::Document;
+use crate::config::Subagent;
+use crate::text::check_name;
+use crate::{Agent, Caller, Error, Result};
+
+pub(crate) const GENERAL_PURPOSE: &str = "general-purpose";
+
+/// Keys of Claude Code's that would change what a subagent may do, and have no effect here.
+const UNSUPPORTED: [&str; 4] = ["hooks", "mcpServers", "isolation", "memory"];
+
+pub(crate) type Subagents = BTreeMap<String, Delegate>;
+
+#[derive(Clone)]
+pub(crate) struct Delegate {
+    pub definition: Subagent,
+    /// The whole agent that it is, whose own options then bind beside its parent's.
+    pub agent: Option<Agent>,
+}
+
+impl Delegate {
+    pub fn admits(&self, caller: &Caller) -> bool {
+        caller.is_admin() || !self.definition.admin_only
+    }
+}
+
+impl Search<'_> {
+    pub async fn subagents(&mut self, agents: &[Agent]) -> Result<Subagents> {
+        let mut all = Subagents::new();
+        let Some(wanted) = &self.config.subagents else { return Ok(all) };
+        for agent in agents {
+            let config = agent.config();
+            let definition = Subagent {
+                description: config.description.clone(),
+                instructions: config.instructions.clone(),
+                temperature: config.temperature,
+                max_turns: Some(config.max_turns),
+                admin_only: config.admin_only,
+                ..Subagent::default()
+            };
+            all.entry(config.name.clone())
+                .or_insert(Delegate { definition, agent: Some(agent.clone()) });
+        }
+        let mut add = |name: &str, definition| {
+            all.entry(name.to_owned()).or_insert(Delegate { definition, agent: None });
+        };
+        for (name, definition) in &wanted.define {
+            check(definition)
+                .map_err(|why| Error::Config(format!("the subagent {name}: {why}")))?;
+            add(name, definition.clone());
+        }
+        for source in self.folders(&wanted.folders, "agents", wanted.discover) {
+            for path in self.markdown_files(&source, "").await {
+                let Some(document) = self.document(&source, &path).await else { continue };
+                match parse(&document) {
+                    Ok((name, definition)) => add(&name, definition),
+                    Err(problem) => self.skip(&source, &path, &problem),
+                }
+                for key in UNSUPPORTED.into_iter().filter(|key| document.get(key).is_some()) {
+                    self.notes.push(format!(
+                        "{}: `{key}` has no effect in Toolbay.",
+                        source.label(&path)
+                    ));
+                }
+            }
+        }
+        if wanted.general_purpose {
+            let description =
+                "Searches, investigates or carries out a task of several steps, with your tools.";
+            add(
+                GENERAL_PURPOSE,
+                Subagent { description: description.into(), ..Subagent::default() },
+            );
+        }
+        Ok(all)
+    }
+}
+
+fn parse(document: &Document) -> Result<(String, Subagent), String> {
+    let name = document.text("name").ok_or("its front matter has no `name`")?;
+    check_name(&name)?;
+    document.text("description").ok_or("its front matter has no `description`")?;
+    let mode = document.text("permissionMode").map(|mode| match mode.as_str() {
+        "auto" => Ok(Mode::Default),
+        name => name.parse::<Mode>().map_err(|error| error.to_string()),
+    });
+    let turns = document.text("maxTurns").map(|turns| {
+        turns
+            .parse()
+            .ok()
+            .filter(|turns| *turns > 0)
+            .ok_or("`maxTurns` must be a whole number over 0")
+    });
+    let definition = Subagent {
+        description: document.description(),
+        instructions: document.body.clone(),
+        tools: document.list("tools"),
+        disallowed_tools: document.list("disallowedTools").unwrap_or_default(),
+        model: document.text("model"),
+        permission_mode: mode.transpose()?,
+        max_turns: turns.transpose()?,
+        skills: document.list("skills").unwrap_or_default(),
+        background: document.flag("background") == Some(true),
+        code_root: document.text("codeRoot"),
+        admin_only: document.flag("adminOnly") == Some(true),
+        temperature: document.text("temperature").and_then(|number| number.parse().ok()),
+    };
+    check(&definition)?;
+    Ok((name, definition))
+}
+
+fn check(definition: &Subagent) -> Result<(), String> {
+    let mut rules = definition.tools.iter().flatten().chain(&definition.disallowed_tools);
+    rules.try_for_each(|rule| Rule::parse(rule).map(drop).map_err(|error| error.to_string()))
+}

@@ -1,0 +1,55 @@
+//! The folders of this machine that an agent looks in. Nothing here creates or reads them.
+
+use std::path::{Path, PathBuf};
+
+/// The folders outside the workspace that an agent uses. One that is `None` is not looked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Places {
+    /// The user's home, for `.claude` and `.agents`.
+    pub home: Option<PathBuf>,
+    /// Where an organisation puts `managed-settings.json`.
+    pub managed: Option<PathBuf>,
+    /// The folder of the user's `toolbay.yaml`, whose `agents` folder holds bundles.
+    pub config: Option<PathBuf>,
+    /// Where transcripts and memory files are kept. No tool should be able to reach it.
+    pub state: Option<PathBuf>,
+    /// Where a workspace that the harness makes keeps compiled components.
+    pub cache: Option<PathBuf>,
+}
+
+impl Places {
+    /// No folders: nothing of the user's is read, and nothing is stored.
+    pub fn none() -> Self {
+        Self { home: None, managed: None, config: None, state: None, cache: None }
+    }
+
+    /// The usual folders, by `HOME`, `XDG_CONFIG_HOME` and `XDG_STATE_HOME`.
+    pub fn from_env() -> Self {
+        let var = |name| std::env::var_os(name).map(PathBuf::from).filter(|p| p.is_absolute());
+        let home = var("HOME");
+        let ours = |name, usual: &str| {
+            Some(var(name).or_else(|| Some(home.as_ref()?.join(usual)))?.join("toolbay"))
+        };
+        let managed = if cfg!(target_os = "macos") {
+            "/Library/Application Support/ClaudeCode"
+        } else {
+            "/etc/claude-code"
+        };
+        Self {
+            managed: Some(managed.into()),
+            config: ours("XDG_CONFIG_HOME", ".config"),
+            state: ours("XDG_STATE_HOME", ".local/state"),
+            cache: toolbay_runtime::default_cache_dir(),
+            home,
+        }
+    }
+
+    /// An absolute form of a configured path, which may start with `~/`.
+    pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => std::path::absolute(path).unwrap_or_else(|_| path.into()),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! What belongs to one conversation rather than to its agent, and how the two are put together.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use futures::Stream;
+use toolbay_models::Message;
+use toolbay_runtime::{Allowances, Approver, Grant, Toolbay};
+
+use crate::actor::{Actor, Record, Shared};
+use crate::config::ProjectRoot;
+use crate::library::Search;
+use crate::text::random_hex;
+use crate::transcript::Transcript;
+use crate::workspace::{LocalWorkspace, Workspace, WorkspaceInfo};
+use crate::{Agent, Caller, Conversation, Error, Event, Result};
+
+pub(crate) type Sink = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// How a conversation begins.
+#[derive(Clone)]
+#[must_use]
+pub struct Start {
+    caller: Caller,
+    workspace: Option<Arc<dyn Workspace>>,
+    code_root: Option<String>,
+    approver: Option<Arc<dyn Approver>>,
+    assume_yes: bool,
+    sink: Option<Sink>,
+    resume: Option<String>,
+    history: Vec<Message>,
+}
+
+impl Start {
+    /// A new conversation for this caller.
+    pub fn new(caller: Caller) -> Self {
+        Self {
+            caller,
+            workspace: None,
+            code_root: None,
+            approver: None,
+            assume_yes: false,
+            sink: None,
+            resume: None,
+            history: Vec::new(),
+        }
+    }
+
+    /// Goes on with the caller's saved conversation that has this id.
+    pub fn resume(self, id: impl Into<String>) -> Self {
+        Self { resume: Some(id.into()), ..self }
+    }
+
+    /// Sets the workspace for an agent that has none. It stays yours to close. Default: none.
+    pub fn workspace(self, workspace: Arc<dyn Workspace>) -> Self {
+        Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Narrows the root to a folder inside it. Default: the whole root.
+    pub fn code_root(self, folder: impl Into<String>) -> Self {
+        Self { code_root: Some(folder.into()), ..self }
+    }
+
+    /// Sets who is asked, one question at a time. Its futures run on the async runtime, so they
+    /// must not block. "Always allow" lasts for this conversation. Default: nobody, which means no.
+    pub fn approver(self, approver: Arc<dyn Approver>) -> Self {
+        Self { approver: Some(approver), ..self }
+    }
+
+    /// Approves whatever would ask about a tool that is not the workspace's, which has a setting
+    /// of its own for that. Default: off.
+    pub fn assume_yes(self, on: bool) -> Self {
+        Self { assume_yes: on, ..self }
+    }
+
+    /// Hears each event, a subagent's too. It must not block for long. Default: nobody does.
+    pub fn on_event(self, hear: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { sink: Some(Arc::new(hear)), ..self }
+    }
+
+    /// Like [`Self::on_event`], as a stream that ends with the conversation.
+    pub fn event_stream(self) -> (Self, impl Stream<Item = Event> + Send + Unpin + 'static) {
+        let (sender, events) = futures::channel::mpsc::unbounded();
+        (self.on_event(move |event| _ = sender.unbounded_send(event)), events)
+    }
+
+    /// Puts these messages before the first, as from a store of your own. Default: none.
+    pub fn history(self, history: Vec<Message>) -> Self {
+        Self { history, ..self }
+    }
+}
+
+impl Conversation {
+    pub(crate) async fn open(agent: &Agent, mut start: Start) -> Result<Self> {
+        let parts = &*agent.0;
+        start.caller.check()?;
+        if !agent.admits(&start.caller) {
+            return Err(Error::Forbidden(parts.config.name.clone()));
+        }
+        let made = match (&parts.workspace, &parts.opener, &parts.config.root) {
+            (None, Some(open), _) => Some(open().await?),
+            (None, None, Some(root)) => Some(local(agent, parts.places.resolve(root))?),
+            _ => None,
+        };
+        start.workspace = parts.workspace.clone().or(made.clone()).or(start.workspace);
+        let assembled = assemble(agent, start).await;
+        if let (Err(_), Some(workspace)) = (&assembled, &made) {
+            workspace.close().await;
+        }
+        let mut conversation = assembled?;
+        conversation.made = made;
+        Ok(conversation)
+    }
+}
+
+fn local(agent: &Agent, root: PathBuf) -> Result<Arc<dyn Workspace>> {
+    let places = agent.places();
+    let mut builder = Toolbay::builder().root(&root).grant(Grant::read_write());
+    builder = builder.cache_dir(places.cache.clone());
+    for folder in places.state.iter().chain(&places.config).filter(|own| !root.starts_with(own)) {
+        builder = builder.hide(folder);
+    }
+    let bay = builder.build().map_err(|error| Error::Config(error.to_string()))?;
+    Ok(Arc::new(LocalWorkspace::new(bay)))
+}
+
+async fn assemble(agent: &Agent, start: Start) -> Result<Conversation> {
+    let (config, places) = (agent.config(), agent.places());
+    let info = match &start.workspace {
+        Some(workspace) => workspace.describe().await?,
+        None => WorkspaceInfo::default(),
+    };
+    let project = match &config.project_root {
+        ProjectRoot::Workspace => {
+            start.workspace.as_ref().and_then(|own| Some(own.local_root()?.into()))
+        }
+        ProjectRoot::Folder(folder) => Some(places.resolve(folder)),
+        ProjectRoot::Off => None,
+    };
+    if let (ProjectRoot::Folder(_), Some(folder)) = (&config.project_root, &project)
+        && !folder.is_dir()
+    {
+        return Err(Error::Config(format!("project_root {} is not a folder", folder.display())));
+    }
+    let mut search = Search { config, places, project: project.clone(), notes: Vec::new() };
+    let settings = search.settings().await?;
+    let commands = search.commands().await?;
+
+    let (id, transcript, records) = transcript(agent, &start, &info.root).await?;
+    if let Some(was) =
+        transcript.as_ref().map(|own| &own.saved.root).filter(|was| **was != info.root)
+    {
+        search
+            .notes
+            .push(format!("This conversation began in {was}, and goes on in {}.", info.root));
+    }
+    let shared = Arc::new(Shared {
+        id,
+        agent: agent.clone(),
+        caller: start.caller,
+        workspace: start.workspace,
+        info,
+        project,
+        sink: start.sink,
+        approver: start.approver,
+        assume_yes: start.assume_yes,
+        no_bypass: settings.no_bypass,
+        always: Allowances::new(),
+        asking: tokio::sync::Mutex::default(),
+        mode: Mutex::default(),
+        granted: Mutex::default(),
+        spent: Mutex::default(),
+        transcript: Mutex::new(transcript),
+        unsaved: false.into(),
+        task_count: 0.into(),
+    });
+    if let Some(mode) = settings.rules.mode {
+        shared.check_mode(mode)?;
+    }
+    let actor = Actor::root(shared, settings, start.code_root, &mut search).await?;
+    records.into_iter().for_each(|record| actor.replay(record));
+    start.history.into_iter().for_each(|message| actor.record(Record::Message(message)));
+    let mut notes = search.notes;
+    notes.extend(actor.open(if start.resume.is_some() { "resume" } else { "startup" }).await);
+    Ok(Conversation { actor, commands, notes, made: None })
+}
+
+/// The conversation's id, where it is saved, and what has been so far.
+async fn transcript(
+    agent: &Agent,
+    start: &Start,
+    root: &str,
+) -> Result<(String, Option<Transcript>, Vec<Record>)> {
+    let name = &agent.config().name;
+    let folder = agent.places().transcripts(&start.caller).filter(|_| agent.config().transcripts);
+    let Some(id) = start.resume.clone() else {
+        let id = random_hex::<8>()?;
+        let transcript = folder.map(|folder| Transcript::new(&folder, &id, name, root));
+        return Ok((id, transcript.transpose()?, Vec::new()));
+    };
+    let folder = folder.ok_or_else(|| {
+        Error::NotFound(
+            "nothing can be resumed: `transcripts` is off, or there is no state folder".into(),
+        )
+    })?;
+    let opened = tokio::task::spawn_blocking(move || Transcript::open(&folder, &id)).await;
+    let (transcript, records) = opened.map_err(|error| Error::Transcript(error.to_string()))??;
+    let saved = &transcript.saved;
+    if saved.agent != *name {
+        let message =
+            format!("the conversation {} is the agent {}'s, not {name}'s", saved.id, saved.agent);
+        transcript.unlock();
+        return Err(Error::NotFound(message));
+    }
+    Ok((saved.id.clone(), Some(transcript), records))
+}

@@ -1,0 +1,111 @@
+//! `memory`: the notes of the user that the agent works for, and of nobody else.
+
+use serde::Deserialize;
+use serde_json::json;
+use toolbay_models::ToolDefinition;
+use toolbay_runtime::code;
+
+use super::{Builtin, Called, Failure, Output, define, invalid};
+use crate::MemoryStore;
+use crate::actor::Actor;
+use crate::text::{check_name, one_line};
+
+const MAX_NOTES: usize = 200;
+const MAX_NOTE_BYTES: usize = 64 << 10;
+
+#[derive(Deserialize)]
+pub(super) struct Args {
+    action: Action,
+    #[serde(default)]
+    name: String,
+    content: Option<String>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    List,
+    Read,
+    Write,
+    Append,
+    Delete,
+}
+
+pub(super) fn offer() -> (Builtin, ToolDefinition) {
+    let properties = json!({
+        "action": {"type": "string", "enum": ["list", "read", "write", "append", "delete"]},
+        "name": {"type": "string", "description": "The file's name, such as preferences.md."},
+        "content": {"type": "string", "description": "The text to write or append."},
+    });
+    let description = "Keeps notes about this user from one conversation to the next, a file for each \
+        topic. A file's first line is shown in the list, so make it say what the file holds.";
+    (Builtin::Memory, define("memory", description, properties, &["action"]))
+}
+
+fn store(actor: &Actor) -> Result<(&dyn MemoryStore, &str), Failure> {
+    let store =
+        actor.memory.as_deref().ok_or_else(|| Failure::new(code::DENIED, "Memory is off."))?;
+    Ok((store, actor.shared.caller.id()))
+}
+
+fn failed(error: std::io::Error) -> Failure {
+    Failure::new(code::IO, format!("The memory files cannot be reached: {error}."))
+}
+
+/// The names of the notes, each with its first line.
+pub(crate) async fn index(actor: &Actor) -> Result<String, Failure> {
+    let (store, user) = store(actor)?;
+    let mut names = store.list(user).await.map_err(failed)?;
+    names.sort();
+    let mut text = String::from(if names.is_empty() {
+        "You have no memory files yet."
+    } else {
+        "Your memory files:"
+    });
+    for name in names.iter().take(MAX_NOTES) {
+        let note = store.read(user, name).await.ok().flatten().unwrap_or_default();
+        text += &format!(
+            "\n- {name}: {}",
+            one_line(note.trim().lines().next().unwrap_or_default(), 150)
+        );
+    }
+    Ok(text)
+}
+
+pub(super) async fn call(actor: &Actor, Args { action, name, content }: Args) -> Called {
+    let (store, user) = store(actor)?;
+    if action == Action::List {
+        return index(actor).await.map(Output::text);
+    }
+    check_name(&name).map_err(|problem| invalid(format!("{problem}.")))?;
+    let missing = || Failure::new(code::NOT_FOUND, format!("There is no memory file {name}."));
+    if action == Action::Delete {
+        let deleted = store.delete(user, &name).await.map_err(failed)?;
+        return deleted.then(|| Output::text(format!("Deleted {name}."))).ok_or_else(missing);
+    }
+    let earlier = store.read(user, &name).await.map_err(failed)?;
+    if action == Action::Read {
+        return earlier.map(Output::text).ok_or_else(missing);
+    }
+    let mut text = content.ok_or_else(|| invalid("`content` is missing."))?;
+    match earlier {
+        Some(earlier) if action == Action::Append => {
+            text = format!("{}\n{text}", earlier.trim_end())
+        }
+        None if store.list(user).await.map_err(failed)?.len() >= MAX_NOTES => {
+            return Err(Failure::new(
+                code::LIMIT,
+                format!("There are {MAX_NOTES} memory files, which is the limit. Delete one."),
+            ));
+        }
+        _ => {}
+    }
+    if text.len() > MAX_NOTE_BYTES || text.contains('\0') {
+        return Err(Failure::new(
+            code::LIMIT,
+            "A memory file holds at most 64 KiB of text. Shorten or split it.",
+        ));
+    }
+    store.write(user, &name, &text).await.map_err(failed)?;
+    Ok(Output::text(format!("Saved {name}.")))
+}

@@ -1,0 +1,162 @@
+//! The tools that run outside the workspace: the harness's, and the caller's own.
+
+mod agents;
+pub(crate) mod memory;
+mod own;
+pub(crate) mod recall;
+pub(crate) mod search;
+mod skills;
+pub(crate) mod todos;
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use toolbay_models::ToolDefinition;
+use toolbay_runtime::code;
+use toolbay_runtime::wit::tool::{Failure, Output};
+
+pub use self::own::{Tool, ToolContext};
+use crate::actor::Actor;
+use crate::library::subagents::GENERAL_PURPOSE;
+
+type Called = Result<Output, Failure>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Builtin {
+    Todos,
+    UseSkill,
+    ReadSkillFile,
+    Agent,
+    SendMessage,
+    TaskOutput,
+    TaskStop,
+    Memory,
+    Recall,
+    Search,
+}
+
+/// The harness's tools for the pieces that are on, but for those that serve other tools.
+pub(crate) fn builtins(actor: &Actor) -> Vec<(Builtin, ToolDefinition)> {
+    let mut all = Vec::from_iter(actor.config.todos.then(todos::offer));
+    all.extend(skills::offer(actor));
+    all.extend(agents::offer(actor));
+    all.extend(actor.memory.is_some().then(memory::offer));
+    all
+}
+
+impl Builtin {
+    /// The tool that it comes and goes with.
+    pub fn leader(self) -> &'static str {
+        match self {
+            Self::Todos => "write_todos",
+            Self::UseSkill | Self::ReadSkillFile => "use_skill",
+            Self::Agent | Self::SendMessage | Self::TaskOutput | Self::TaskStop => "agent",
+            Self::Memory => "memory",
+            Self::Recall => "recall_tool_output",
+            Self::Search => "tool_search",
+        }
+    }
+
+    pub fn only_reads(self) -> bool {
+        matches!(
+            self,
+            Self::UseSkill | Self::ReadSkillFile | Self::TaskOutput | Self::Recall | Self::Search
+        )
+    }
+
+    pub fn pages_itself(self) -> bool {
+        matches!(self, Self::UseSkill | Self::ReadSkillFile | Self::Recall)
+    }
+
+    /// What the brackets of a rule such as `Agent(explore)` are about.
+    pub fn subject(self, arguments: &Value) -> Option<&str> {
+        let text = |key: &str| arguments[key].as_str().filter(|text| !text.is_empty());
+        match self {
+            Self::Agent => text("subagent_type").or(Some(GENERAL_PURPOSE)),
+            Self::UseSkill | Self::ReadSkillFile => text("name"),
+            _ => None,
+        }
+    }
+
+    pub async fn call(
+        self,
+        actor: &Arc<Actor>,
+        mut arguments: Value,
+        turn: &CancellationToken,
+    ) -> Called {
+        let subject = self.subject(&arguments).unwrap_or_default().to_owned();
+        coerce(&mut arguments);
+        match self {
+            Self::Todos => todos::call(actor, parse(arguments)?),
+            Self::UseSkill => skills::load(actor, &subject).await,
+            Self::ReadSkillFile => skills::read(actor, &subject, parse(arguments)?).await,
+            Self::Agent => agents::start(actor, &subject, parse(arguments)?, turn).await,
+            Self::SendMessage => agents::send(actor, parse(arguments)?, turn).await,
+            Self::TaskOutput => agents::output(actor, parse(arguments)?).await,
+            Self::TaskStop => agents::stop(actor, parse(arguments)?).await,
+            Self::Memory => memory::call(actor, parse(arguments)?).await,
+            Self::Recall => recall::call(actor, parse(arguments)?),
+            Self::Search => Ok(search::call(actor, parse(arguments)?)),
+        }
+    }
+}
+
+/// Takes null for absent, and JSON in a string for its value where no text is wanted.
+fn coerce(arguments: &mut Value) {
+    const NOT_TEXT: [&str; 6] =
+        ["todos", "run_in_background", "wait", "timeout_secs", "id", "offset"];
+    let Some(keys) = arguments.as_object_mut() else { return };
+    for (_, value) in keys.iter_mut().filter(|(key, _)| NOT_TEXT.contains(&key.as_str())) {
+        match value.as_str().map(|text| (text.is_empty(), serde_json::from_str(text))) {
+            Some((true, _)) => *value = Value::Null,
+            Some((_, Ok(parsed))) => *value = parsed,
+            _ => {}
+        }
+    }
+    keys.retain(|_, value| !value.is_null());
+}
+
+fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T, Failure> {
+    serde_json::from_value(arguments).map_err(|error| {
+        invalid(format!(
+            "The arguments are wrong: {}.",
+            crate::text::one_line(&error.to_string(), 300)
+        ))
+    })
+}
+
+fn invalid(message: impl Into<String>) -> Failure {
+    Failure::new(code::INVALID_ARGUMENTS, message)
+}
+
+fn define(
+    name: &str,
+    description: impl Into<String>,
+    properties: Value,
+    required: &[&str],
+) -> ToolDefinition {
+    ToolDefinition::new(
+        name,
+        description,
+        json!({"type": "object", "properties": properties, "required": required}),
+    )
+}
+
+/// The part of a text from the character `offset` on that fits in one result.
+fn page(actor: &Actor, text: &str, offset: usize) -> Output {
+    let most = Some(actor.config.max_result_chars).filter(|most| *most > 0).unwrap_or(100_000);
+    let rest = &text[toolbay_text::head(text, offset).len()..];
+    let (shown, total) = (toolbay_text::head(rest, most), text.chars().count());
+    Output::text(if rest.is_empty() && offset > 0 {
+        format!("[It has only {total} characters.]")
+    } else if shown.len() < rest.len() {
+        format!(
+            "{shown}\n[That is up to character {0} of {total}. Go on with offset={0}.]",
+            offset + most
+        )
+    } else {
+        shown.to_owned()
+    })
+}

@@ -1,0 +1,187 @@
+//! Saves a conversation as it grows: a header, then one JSON record a line, only ever appended to.
+//! A line that a crash cut short is dropped. Only one process has a transcript open.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::actor::Record;
+use crate::caller::folder_name;
+use crate::text::{is_reminder, one_line};
+use crate::{Caller, Error, Places, Result};
+
+const FORMAT_VERSION: u32 = 1;
+const MAX_HEADER_BYTES: u64 = 64 << 10;
+
+/// A conversation that can be resumed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Saved {
+    /// Its id.
+    pub id: String,
+    /// The name of its agent.
+    pub agent: String,
+    /// Its workspace's root; empty if it had none.
+    pub root: String,
+    /// The start of its first message.
+    pub title: String,
+    /// When it began, in RFC 3339.
+    pub started: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    version: u32,
+    message_version: u32,
+    #[serde(flatten)]
+    saved: Saved,
+}
+
+pub(crate) struct Transcript {
+    pub path: PathBuf,
+    pub saved: Saved,
+    /// `None` until there is a message, so that an empty conversation leaves nothing.
+    file: Option<File>,
+    /// What is not in the file yet. After a failed write it is tried again with the next record.
+    pending: Vec<u8>,
+    length: u64,
+}
+
+pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+impl Places {
+    pub(crate) fn transcripts(&self, caller: &Caller) -> Option<PathBuf> {
+        Some(self.state.as_ref()?.join("transcripts").join(folder_name(caller.id())))
+    }
+
+    /// The caller's conversations, the one that last grew first. It blocks.
+    pub fn conversations(&self, caller: &Caller) -> Vec<Saved> {
+        let entries = self.transcripts(caller).and_then(|folder| folder.read_dir().ok());
+        let read = |entry: std::fs::DirEntry| -> Option<(SystemTime, Saved)> {
+            let mut line = String::new();
+            BufReader::new(File::open(entry.path()).ok()?.take(MAX_HEADER_BYTES))
+                .read_line(&mut line)
+                .ok()?;
+            Some((entry.metadata().ok()?.modified().ok()?, serde_json::from_str(&line).ok()?))
+        };
+        let mut all: Vec<_> = entries.into_iter().flatten().flatten().filter_map(read).collect();
+        all.sort_by(|a, b| (b.0, &b.1.started).cmp(&(a.0, &a.1.started)));
+        all.into_iter().map(|(_, saved)| saved).collect()
+    }
+}
+
+fn failed(path: &Path, error: impl std::fmt::Display) -> Error {
+    Error::Transcript(format!("{}: {error}", path.display()))
+}
+
+impl Transcript {
+    pub fn new(folder: &Path, id: &str, agent: &str, root: &str) -> Result<Self> {
+        let advice = "set XDG_STATE_HOME to a folder that can be written, or `transcripts: false`";
+        make_private(folder).map_err(|error| failed(folder, format!("{error}; {advice}")))?;
+        let (id, agent, root, title) = (id.to_owned(), agent.into(), root.into(), String::new());
+        let path = folder.join(format!("{id}.jsonl"));
+        let saved =
+            Saved { id, agent, root, title, started: format!("{:.3}", jiff::Timestamp::now()) };
+        Ok(Self { path, saved, file: None, pending: Vec::new(), length: 0 })
+    }
+
+    /// Opens a saved conversation, to go on with it. It blocks.
+    pub fn open(folder: &Path, id: &str) -> Result<(Self, Vec<Record>)> {
+        let missing = || {
+            let id = toolbay_policy::visible_line(id, 80);
+            Error::NotFound(format!("there is no saved conversation `{id}`"))
+        };
+        if id.len() > 64 || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Err(missing());
+        }
+        let path = folder.join(format!("{id}.jsonl"));
+        let file = match OpenOptions::new().read(true).append(true).open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing()),
+            other => other.map_err(|error| failed(&path, error))?,
+        };
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Err(Error::Busy(id.to_owned()));
+        }
+        let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
+        let (mut saved, mut records, mut length) = (None, Vec::new(), 0);
+        while reader.read_until(b'\n', &mut line).map_err(|error| failed(&path, error))? > 0 {
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            let number = records.len() + 1 + usize::from(saved.is_some());
+            let damaged = |error| {
+                failed(
+                    &path,
+                    format!("line {number} is damaged ({error}); remove it and those after it"),
+                )
+            };
+            if saved.is_some() {
+                records.push(serde_json::from_slice(&line).map_err(damaged)?);
+            } else {
+                let header: Value = serde_json::from_slice(&line).map_err(damaged)?;
+                if header["version"] != FORMAT_VERSION
+                    || header["message_version"] != toolbay_models::FORMAT_VERSION
+                {
+                    return Err(failed(
+                        &path,
+                        "another version of Toolbay wrote it; resume it with that one",
+                    ));
+                }
+                saved = Some(Saved::deserialize(header).map_err(damaged)?);
+            }
+            length += line.len() as u64;
+            line.clear();
+        }
+        let saved = saved.ok_or_else(missing)?;
+        file.set_len(length).map_err(|error| failed(&path, error))?;
+        Ok((Self { path, saved, file: Some(file), pending: Vec::new(), length }, records))
+    }
+
+    pub fn append(&mut self, record: &Record) -> io::Result<()> {
+        serde_json::to_writer(&mut self.pending, record)?;
+        self.pending.push(b'\n');
+        if let (None, Record::Message(message)) = (&self.file, record) {
+            let said = message.content.iter().find_map(|part| match part {
+                toolbay_models::Part::Text { text } if !is_reminder(text) => Some(text.as_str()),
+                _ => None,
+            });
+            self.saved.title = one_line(said.unwrap_or_default(), 100);
+            let message_version = toolbay_models::FORMAT_VERSION;
+            let header =
+                Header { version: FORMAT_VERSION, message_version, saved: self.saved.clone() };
+            let header = serde_json::to_string(&header)? + "\n";
+            let file =
+                OpenOptions::new().append(true).create_new(true).mode(0o600).open(&self.path)?;
+            // Where there are no locks, the conversation is still worth saving.
+            let _ = file.try_lock();
+            self.pending.splice(..0, header.into_bytes());
+            self.file = Some(file);
+        }
+        let Some(file) = &mut self.file else { return Ok(()) };
+        if let Err(error) = file.write_all(&self.pending) {
+            file.set_len(self.length)?;
+            return Err(error);
+        }
+        self.length += std::mem::take(&mut self.pending).len() as u64;
+        Ok(())
+    }
+
+    /// A handle by which what has been written can be synced without holding this.
+    pub fn handle(&self) -> Option<File> {
+        self.file.as_ref()?.try_clone().ok()
+    }
+
+    /// Lets others open it, even if a command that is being started has inherited the file.
+    pub fn unlock(&self) {
+        if let Some(file) = &self.file {
+            let _ = file.unlock();
+        }
+    }
+}

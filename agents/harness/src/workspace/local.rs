@@ -1,0 +1,265 @@
+//! A workspace in this process: a [`Toolbay`], and the sessions of those who use it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+use toolbay_policy::{CommandLists, Decision, Policy, Rule};
+use toolbay_runtime::ports::Terms;
+use toolbay_runtime::wit::fs::{Change, File, FsRead, FsWrite};
+use toolbay_runtime::wit::session::{Seen, Span};
+use toolbay_runtime::wit::tool::Ports;
+use toolbay_runtime::{
+    Allowances, Answer, Approver, Call, Capability, Failure, Session, Toolbay, code,
+};
+use toolbay_text::{Start, seen, sniff};
+
+use super::{
+    Entry, FileStart, Kind, MAX_READ_BYTES, MAX_SAVE_BYTES, RuleText, Rules, Scope, Workspace,
+    WorkspaceCall, WorkspaceError, WorkspaceInfo, WorkspaceTool,
+};
+use crate::lock;
+
+/// Past it the session that has been idle longest is dropped, which only ever asks for a read.
+const MAX_SESSIONS: usize = 1024;
+/// In one folder under `.toolbay`.
+const MAX_SAVED_FILES: usize = 100;
+/// Writers race for a number, and each round has a winner.
+const MAX_SAVE_ATTEMPTS: usize = 32;
+const IGNORE_FILE: &str = ".toolbay/.gitignore";
+
+type Result<T> = std::result::Result<T, WorkspaceError>;
+
+/// The tools of a [`Toolbay`], as a [`Workspace`].
+pub struct LocalWorkspace {
+    bay: Toolbay,
+    root: PathBuf,
+    sessions: Mutex<Sessions>,
+}
+
+#[derive(Default)]
+struct Sessions {
+    uses: u64,
+    /// Each with the count at its last use.
+    open: HashMap<String, (u64, Session)>,
+}
+
+impl LocalWorkspace {
+    /// A workspace with the runtime's root, tools and grants.
+    pub fn new(bay: Toolbay) -> Self {
+        Self { root: bay.root().into(), bay, sessions: Mutex::default() }
+    }
+
+    fn session(&self, name: &str) -> Session {
+        let Sessions { uses, open } = &mut *lock(&self.sessions);
+        *uses += 1;
+        if open.len() >= MAX_SESSIONS && !open.contains_key(name) {
+            let oldest = open.values().map(|(used, _)| *used).min();
+            open.retain(|_, (used, _)| Some(*used) != oldest);
+        }
+        let (used, session) = open.entry(name.to_owned()).or_default();
+        *used = *uses;
+        session.clone()
+    }
+
+    /// Runs `work` on a thread that may block, with the ports of the scope's root.
+    async fn with_ports<T: Send + 'static>(
+        &self,
+        scope: &Scope,
+        work: impl FnOnce(&dyn FsRead, &Ports) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (access, folder) = (self.bay.access().clone(), scope.code_root.clone());
+        let terms = Terms::new().session(self.session(&scope.session), "harness");
+        let work = move || {
+            let access = folder.map_or(Ok(access.clone()), |folder| access.within(&folder))?;
+            work(&*access.reader(terms.clone()), &access.ports(terms))
+        };
+        let done = tokio::task::spawn_blocking(work).await;
+        done.map_err(|error| WorkspaceError::new(code::IO, error.to_string()))?
+    }
+
+    fn prepare(&self, call: WorkspaceCall) -> std::result::Result<Call, String> {
+        let WorkspaceCall { tool, arguments, scope, caller, rules, terms, settings } = call;
+        let mut call = Call::new(tool, arguments).session(&self.session(&scope.session));
+        // "Always allow" is on offer, and the conversation is what remembers it.
+        call = call.permissions(rules.compile()?).allowances(&Allowances::new());
+        call = caller.into_iter().fold(call, Call::caller);
+        if let Some(folder) = scope.code_root {
+            call = call.var("code_root", folder);
+        }
+        let mut lists = CommandLists::new();
+        for term in &terms {
+            lists = term.allow.iter().fold(lists.deny(&term.deny), CommandLists::allow_only);
+        }
+        let approvals = terms.into_iter().filter_map(|term| term.approval);
+        let strictest = approvals.reduce(|all, next| all.and(&next));
+        call = strictest.into_iter().fold(call.commands(lists), Call::approval);
+        Ok(settings
+            .into_iter()
+            .fold(call, |call, (name, value)| call.default_setting(&name, value)))
+    }
+}
+
+#[async_trait]
+impl Workspace for LocalWorkspace {
+    fn local_root(&self) -> Option<&Path> {
+        Some(&self.root)
+    }
+
+    async fn describe(&self) -> Result<WorkspaceInfo> {
+        let tools = self.bay.tools().map(|tool| WorkspaceTool {
+            description: tool.description().clone(),
+            kind: tool.kind().to_owned(),
+            read_only: tool.is_read_only(),
+            runs_commands: tool.capabilities().contains(&Capability::Process),
+            plugin: !tool.component().is_builtin(),
+        });
+        let texts = |rules: &[Rule]| {
+            rules.iter().map(|rule| RuleText::new(rule.to_string(), "the config")).collect()
+        };
+        let own = self.bay.permissions();
+        let rules = Rules {
+            deny: texts(own.deny_rules()),
+            ask: texts(own.ask_rules()),
+            ..Rules::default()
+        };
+        Ok(WorkspaceInfo { root: self.bay.root().to_owned(), tools: tools.collect(), rules })
+    }
+
+    async fn call(
+        &self,
+        call: WorkspaceCall,
+        approver: Arc<dyn Approver>,
+        cancel: CancellationToken,
+    ) -> Answer {
+        match self.prepare(call) {
+            Ok(call) => self.bay.call(call.approver(approver).cancel_on(cancel)).await,
+            Err(problem) => Failure::new(code::INVALID_SETTINGS, problem).into(),
+        }
+    }
+
+    async fn read(&self, scope: &Scope, path: &str, max_bytes: u32) -> Result<FileStart> {
+        let (bay, path) = (self.bay.clone(), path.to_owned());
+        self.with_ports(scope, move |fs, _| {
+            let file = open(&bay, fs, &path)?;
+            let (found, bytes) = (file.metadata(), file.read(0, max_bytes.min(MAX_READ_BYTES))?);
+            Ok(FileStart { real_path: found.real_path, size: found.size, bytes })
+        })
+        .await
+    }
+
+    async fn list(&self, scope: &Scope, path: &str) -> Result<Vec<Entry>> {
+        let path = path.to_owned();
+        self.with_ports(scope, move |fs, _| entries(fs, &path)).await
+    }
+
+    async fn mark_seen(&self, scope: &Scope, path: &str, lines: u64) -> Result<()> {
+        let (bay, path) = (self.bay.clone(), path.to_owned());
+        self.with_ports(scope, move |fs, ports| {
+            let file = open(&bay, fs, &path)?;
+            let (version, start) = (file.version()?, Start::read(&*file)?);
+            if let (Some(format), Some(session)) = (sniff(&start.bytes).text(), &ports.session) {
+                let total = seen::total_lines(&*file, &start, format)?;
+                let spans = vec![Span { start: 0, end: lines.min(total) }];
+                let (path, unit) = (file.metadata().real_path, seen::LINE.into());
+                session.mark_seen(Seen { path, version, unit, spans, total }, start.whole());
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn save(
+        &self,
+        scope: &Scope,
+        folder: &str,
+        extension: &str,
+        bytes: Vec<u8>,
+    ) -> Result<String> {
+        let plain = |name: &str| {
+            (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        };
+        if !plain(folder) || !plain(extension) {
+            let message = "a saved file's folder and extension have 1 to 32 letters and digits";
+            return Err(WorkspaceError::new(code::INVALID_PATH, message));
+        }
+        if bytes.len() > MAX_SAVE_BYTES {
+            return Err(WorkspaceError::new(code::LIMIT, "a saved file has at most 64 MiB"));
+        }
+        let (folder, extension) = (format!(".toolbay/{folder}"), extension.to_owned());
+        self.with_ports(scope, move |fs, ports| match &ports.write {
+            Some(writer) => save(fs, &**writer, &folder, &extension, &bytes),
+            None => Err(WorkspaceError::new(code::DENIED, "the workspace is read-only")),
+        })
+        .await
+    }
+
+    async fn forget(&self, session: &str) {
+        lock(&self.sessions).open.remove(session);
+    }
+}
+
+/// Opens a file that the runtime's rules let `read_file` read unasked, by its name and its real one.
+fn open(bay: &Toolbay, fs: &dyn FsRead, path: &str) -> Result<Box<dyn File>> {
+    let file = fs.open(path)?;
+    let root = PathBuf::from(fs.root_names().pop().unwrap_or_default());
+    let base = Path::new(bay.access().real_root_name());
+    let policy = Policy::new(bay.permissions(), toolbay_policy::Tool::new("read_file"), base);
+    let verdict =
+        policy.read(root.join(path)).and(policy.read(root.join(file.metadata().real_path)));
+    match verdict.decision() {
+        Decision::Allow => Ok(file),
+        _ => Err(WorkspaceError::new(code::DENIED, verdict.reason()).at(path)),
+    }
+}
+
+fn entries(fs: &dyn FsRead, folder: &str) -> Result<Vec<Entry>> {
+    let listing = fs.list_folders(&[folder.to_owned()], false).pop().transpose()?;
+    Ok(listing.unwrap_or_default().entries)
+}
+
+/// Saves under the next free number, and prunes the lowest.
+fn save(
+    fs: &dyn FsRead,
+    writer: &dyn FsWrite,
+    folder: &str,
+    extension: &str,
+    bytes: &[u8],
+) -> Result<String> {
+    // Through a link, the folder could be one that holds the user's own files.
+    for path in [".toolbay", folder] {
+        if fs.stat(path, false).is_ok_and(|found| found.kind != Kind::Directory) {
+            return Err(WorkspaceError::new(code::NOT_A_DIRECTORY, "it is not a folder").at(path));
+        }
+    }
+    let mut attempts = 0;
+    loop {
+        let numbered = |entry: Entry| {
+            let number: u32 = entry.name.split_once('.')?.0.parse().ok()?;
+            (entry.kind == Kind::File).then_some((number, entry.name))
+        };
+        let mut earlier: Vec<_> =
+            entries(fs, folder).unwrap_or_default().into_iter().filter_map(numbered).collect();
+        earlier.sort_unstable();
+        let next = earlier.last().map_or(1, |(number, _)| u64::from(*number) + 1);
+        let path = format!("{folder}/{next}.{extension}");
+        let mut changes = vec![Change::Create { path: path.clone(), content: bytes.into() }];
+        if fs.stat(IGNORE_FILE, false).is_err() {
+            changes.push(Change::Create { path: IGNORE_FILE.into(), content: b"*\n".into() });
+        }
+        attempts += 1;
+        match writer.commit(changes) {
+            Err(error) if error.is(code::CONFLICT) && attempts < MAX_SAVE_ATTEMPTS => continue,
+            done => done?,
+        };
+        for (_, name) in earlier.iter().rev().skip(MAX_SAVED_FILES - 1) {
+            let path = format!("{folder}/{name}");
+            let expected = fs.open(&path).and_then(|file| file.version()).ok();
+            // What cannot be pruned now is tried again at the next save.
+            let _ = writer.commit(vec![Change::Remove { path, expected }]);
+        }
+        return Ok(path);
+    }
+}

@@ -1,0 +1,168 @@
+//! Where an agent's tools run. The harness reaches the user's files and commands in no other way.
+//!
+//! Everything that crosses [`Workspace`] is serialisable, but for the approver and the
+//! cancellation of a call, so an implementation may be on another machine. It enforces its own
+//! grants: what a call carries can only add to them.
+
+mod local;
+mod rules;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+pub use toolbay_runtime::wit::Error as WorkspaceError;
+pub use toolbay_runtime::wit::fs::{Entry, Kind};
+use toolbay_runtime::{Answer, Approver, Description};
+
+pub use self::local::LocalWorkspace;
+pub use self::rules::{RuleText, Rules};
+use crate::config::ToolRules;
+
+/// The most that [`Workspace::read`] returns.
+pub const MAX_READ_BYTES: u32 = 4 << 20;
+
+/// The most that [`Workspace::save`] keeps in one file.
+pub const MAX_SAVE_BYTES: usize = 64 << 20;
+
+/// A root with its tools. Paths are relative to the scope's root, with `/` between names.
+#[async_trait]
+pub trait Workspace: Send + Sync {
+    /// The root, if it is a folder on this machine.
+    fn local_root(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Its root and tools. A conversation asks once, at its start.
+    async fn describe(&self) -> Result<WorkspaceInfo, WorkspaceError>;
+
+    /// Runs a tool. Once `cancel` is cancelled or the future dropped, the call and its commands
+    /// must end soon. Whatever goes wrong, a lost connection too, is an answer.
+    async fn call(
+        &self,
+        call: WorkspaceCall,
+        approver: Arc<dyn Approver>,
+        cancel: CancellationToken,
+    ) -> Answer;
+
+    /// The first `max_bytes` of a file, at most [`MAX_READ_BYTES`].
+    async fn read(
+        &self,
+        scope: &Scope,
+        path: &str,
+        max_bytes: u32,
+    ) -> Result<FileStart, WorkspaceError>;
+
+    /// The entries of a folder, in any order; `""` is the root.
+    async fn list(&self, scope: &Scope, path: &str) -> Result<Vec<Entry>, WorkspaceError>;
+
+    /// Records that the session has been shown the first `lines` lines of a text file.
+    async fn mark_seen(&self, scope: &Scope, path: &str, lines: u64) -> Result<(), WorkspaceError>;
+
+    /// Keeps up to [`MAX_SAVE_BYTES`] in a new file in `.toolbay/FOLDER`, out of git, and returns
+    /// its path. `folder` and `extension` are ASCII letters and digits. Old files may be pruned.
+    async fn save(
+        &self,
+        scope: &Scope,
+        folder: &str,
+        extension: &str,
+        bytes: Vec<u8>,
+    ) -> Result<String, WorkspaceError>;
+
+    /// Drops what a session has seen. Its name may be used again.
+    async fn forget(&self, session: &str);
+
+    /// Lets go of what it holds, such as a connection. Only whoever made it calls this.
+    async fn close(&self) {}
+}
+
+/// Whose view of the workspace a request is in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Scope {
+    /// Names the record of which files have been seen. It begins at its first use.
+    pub session: String,
+    /// A folder inside the root that stands in for the root.
+    pub code_root: Option<String>,
+}
+
+impl Scope {
+    /// The whole root, in this session.
+    pub fn new(session: impl Into<String>) -> Self {
+        Self { session: session.into(), code_root: None }
+    }
+}
+
+/// What a workspace offers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorkspaceInfo {
+    /// The root's absolute path where the files are.
+    pub root: String,
+    /// The tools.
+    pub tools: Vec<WorkspaceTool>,
+    /// Its own deny and ask rules, which bind the tools that run outside it too.
+    #[serde(default)]
+    pub rules: Rules,
+}
+
+/// One of a workspace's tools. The default claims nothing for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorkspaceTool {
+    /// Its name and what the model is told.
+    pub description: Description,
+    /// What it is an instance of, such as `run_command`.
+    pub kind: String,
+    /// Whether it has no way to change anything.
+    pub read_only: bool,
+    /// Whether it can run commands.
+    pub runs_commands: bool,
+    /// Whether it is a plugin.
+    pub plugin: bool,
+}
+
+/// One call of a workspace's tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct WorkspaceCall {
+    /// The tool's name.
+    pub tool: String,
+    /// A JSON object, as the model sent it.
+    pub arguments: Value,
+    /// The session and the root.
+    pub scope: Scope,
+    /// Who is calling, for the audit log.
+    pub caller: Option<String>,
+    /// Laid over the workspace's own; they can spare a question, and never undo a denial.
+    pub rules: Rules,
+    /// Command lists and approvals that all bind, beside the tool's own.
+    pub terms: Vec<ToolRules>,
+    /// The tool's settings, where the workspace has not set them.
+    pub settings: Map<String, Value>,
+}
+
+impl WorkspaceCall {
+    /// A call with no rules of its own.
+    pub fn new(scope: &Scope, tool: impl Into<String>, arguments: Value) -> Self {
+        Self { tool: tool.into(), arguments, scope: scope.clone(), ..Self::default() }
+    }
+}
+
+/// The start of a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FileStart {
+    /// Its path with links resolved.
+    pub real_path: String,
+    /// The length of the whole file.
+    pub size: u64,
+    /// Its first bytes; base64 in JSON.
+    #[serde(with = "toolbay_runtime::wit::base64_bytes")]
+    pub bytes: Vec<u8>,
+}

@@ -1,0 +1,92 @@
+//! Permission rules as text, so that they can travel. Judging is `toolbay_policy`'s.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use toolbay_policy::{Mode, Origin, Permissions, Rule};
+
+use crate::config;
+
+/// Permission rules and a mode.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Rules {
+    /// What happens where no rule decides; `None` leaves that to the workspace.
+    pub mode: Option<Mode>,
+    /// Further modes, which count only where they are stricter.
+    pub floors: Vec<Mode>,
+    /// What is refused.
+    pub deny: Vec<RuleText>,
+    /// What always asks.
+    pub ask: Vec<RuleText>,
+    /// What needs no question.
+    pub allow: Vec<RuleText>,
+}
+
+/// One rule, and where it was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RuleText {
+    /// Such as `Bash(git push *)`.
+    pub rule: String,
+    /// What a denial names as its source.
+    pub source: String,
+    /// The folder that `/pattern` starts from. Default: the root.
+    pub anchor: Option<PathBuf>,
+}
+
+impl RuleText {
+    /// A rule whose paths start from the root.
+    pub fn new(rule: impl Into<String>, source: impl Into<String>) -> Self {
+        Self { rule: rule.into(), source: source.into(), anchor: None }
+    }
+
+    fn parse(&self) -> Result<Rule, String> {
+        let rule = Rule::parse(&self.rule).map_err(|error| format!("{}: {error}", self.source))?;
+        let origin = Origin::new(&self.source);
+        Ok(rule.origin(&self.anchor.iter().fold(origin, Origin::anchor)))
+    }
+}
+
+impl Rules {
+    pub(crate) fn of(given: &config::Permissions) -> Self {
+        let texts = |rules: &[String]| {
+            rules.iter().map(|rule| RuleText::new(rule, "the agent's permissions")).collect()
+        };
+        let (deny, ask, allow) = (texts(&given.deny), texts(&given.ask), texts(&given.allow));
+        Self { mode: given.mode, floors: Vec::new(), deny, ask, allow }
+    }
+
+    /// Adds the rules of `other`, whose mode wins if it has one.
+    pub(crate) fn add(&mut self, other: Self) {
+        self.mode = other.mode.or(self.mode);
+        self.floors.extend(other.floors);
+        self.deny.extend(other.deny);
+        self.ask.extend(other.ask);
+        self.allow.extend(other.allow);
+    }
+
+    /// Adds what in `other` is stricter, and nothing else.
+    pub(crate) fn tighten(&mut self, mut other: Self) {
+        other.floors.extend(other.mode.take());
+        other.allow.clear();
+        self.add(other);
+    }
+
+    /// The rules in the form that is judged by, or what is wrong with one.
+    pub fn compile(&self) -> Result<Permissions, String> {
+        let mut all = self.mode.into_iter().fold(Permissions::new(), Permissions::mode);
+        all = self.floors.iter().copied().fold(all, Permissions::at_least);
+        for rule in &self.deny {
+            all = all.deny(rule.parse()?);
+        }
+        for rule in &self.ask {
+            all = all.ask(rule.parse()?);
+        }
+        for rule in &self.allow {
+            all = all.allow(rule.parse()?);
+        }
+        Ok(all)
+    }
+}
