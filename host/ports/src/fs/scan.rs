@@ -1,12 +1,15 @@
 //! Reads many files in one call, leaving out those that a tool's hint rules out.
 //! It reads the disk as it is now, and keeps nothing between calls.
 
+mod folded;
+
 use std::sync::{Arc, Mutex};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use memchr::memmem;
 use toolbay_wit::fs::{Hint, MAX_READ_BYTES, Scanned};
 
+use self::folded::Folded;
 use super::RawFile;
 use crate::access::Scope;
 use crate::{Clock, Result, lock};
@@ -23,14 +26,13 @@ const WINDOW_BYTES: usize = 128 << 10;
 /// A hint with more bytes than this is ignored, since building its matcher is unmetered.
 const MAX_HINT_BYTES: usize = 16 << 10;
 
-/// Folded case is searched by its first bytes in every spelling, which keeps the search on SIMD.
-const FOLDED_PREFIX_BYTES: usize = 3;
+/// Each folded literal costs a pass over a file; with more, the guest's own search is as quick.
+const MAX_FOLDED_LITERALS: usize = 12;
 
 enum Finder {
     One(Box<memmem::Finder<'static>>),
     Many(AhoCorasick),
-    /// Finds candidates, which are then compared with the whole literals.
-    Folded(AhoCorasick),
+    Folded(Vec<Folded>),
 }
 
 struct Filter {
@@ -39,54 +41,32 @@ struct Filter {
     longest: usize,
 }
 
-fn spellings(prefix: &[u8]) -> Vec<Vec<u8>> {
-    prefix.iter().fold(vec![Vec::new()], |starts, byte| {
-        let cases = [byte.to_ascii_lowercase(), byte.to_ascii_uppercase()];
-        starts.iter().flat_map(|start| cases.map(|case| [start, &[case][..]].concat())).collect()
-    })
-}
-
 impl Filter {
     fn new(hint: &Hint) -> Option<Self> {
         let lengths = || hint.literals.iter().map(Vec::len);
         if lengths().any(|length| length == 0) || lengths().sum::<usize>() > MAX_HINT_BYTES {
             return None;
         }
-        let build = |literals: &[Vec<u8>]| {
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).ok()
-        };
         let finder = match hint.literals.as_slice() {
+            literals if hint.fold_ascii_case && literals.len() > MAX_FOLDED_LITERALS => {
+                return None;
+            }
             literals if hint.fold_ascii_case => {
-                let prefix = |literal: &Vec<u8>| literal.len().min(FOLDED_PREFIX_BYTES);
-                let mut all: Vec<_> =
-                    literals.iter().flat_map(|l| spellings(&l[..prefix(l)])).collect();
-                all.sort_unstable();
-                all.dedup();
-                Finder::Folded(build(&all)?)
+                Finder::Folded(literals.iter().map(|literal| Folded::new(literal)).collect())
             }
             [one] => Finder::One(Box::new(memmem::Finder::new(one).into_owned())),
-            literals => Finder::Many(build(literals)?),
+            literals => Finder::Many(
+                AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).ok()?,
+            ),
         };
         Some(Self { hint: hint.clone(), finder, longest: lengths().max()? })
     }
 
-    fn finds(&self, mut bytes: &[u8]) -> bool {
+    fn finds(&self, bytes: &[u8]) -> bool {
         match &self.finder {
             Finder::One(finder) => finder.find(bytes).is_some(),
             Finder::Many(finder) => finder.find(bytes).is_some(),
-            Finder::Folded(finder) => {
-                while let Some(candidate) = finder.find(bytes) {
-                    bytes = &bytes[candidate.start()..];
-                    let starts = |literal: &Vec<u8>| {
-                        bytes.get(..literal.len()).is_some_and(|b| b.eq_ignore_ascii_case(literal))
-                    };
-                    if self.hint.literals.iter().any(starts) {
-                        return true;
-                    }
-                    bytes = &bytes[1..];
-                }
-                false
-            }
+            Finder::Folded(finders) => finders.iter().any(|finder| finder.is_in(bytes)),
         }
     }
 
