@@ -1,0 +1,240 @@
+//! Has the terminal while the editor does not: shows a turn, puts its questions, and keeps what
+//! is typed meanwhile. Stopping only cancels; the harness ends the commands.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use crossterm::event::{self, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use futures::future::BoxFuture;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use toolbay_harness::{Approval, Approver, CancellationToken, Decision, Event, Start};
+
+use super::card::Card;
+use super::choice::{Choice, Reaction};
+use super::line::{Line, PLAIN};
+use super::screen::Screen;
+use super::view::View;
+use crate::ui::{self, BOLD, DIM};
+
+const FRAME: Duration = Duration::from_millis(20);
+/// What ends sooner shows no spinner.
+const QUIET_START: Duration = Duration::from_millis(100);
+
+enum Mail {
+    Event(Event),
+    Question(Approval, oneshot::Sender<Decision>),
+}
+
+struct Asker(mpsc::Sender<Mail>);
+
+impl Approver for Asker {
+    fn ask(&self, approval: Approval) -> BoxFuture<'_, Decision> {
+        let (reply, decision) = oneshot::channel();
+        let _ = self.0.send(Mail::Question(approval, reply));
+        Box::pin(async { decision.await.unwrap_or(Decision::Unavailable) })
+    }
+}
+
+pub struct Console {
+    pub view: View,
+    /// What was typed during a turn, and not sent.
+    pub draft: String,
+    /// What was typed and sent, to follow the turn.
+    pub queued: VecDeque<String>,
+    pub interrupts: Signal,
+    mail: (mpsc::Sender<Mail>, mpsc::Receiver<Mail>),
+    /// The harness asks one question at a time.
+    card: Option<Card>,
+}
+
+fn is_control(key: KeyEvent, letter: char) -> bool {
+    key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(letter)
+}
+
+fn stops(key: KeyEvent) -> bool {
+    key.code == KeyCode::Esc || is_control(key, 'c')
+}
+
+/// The next thing that has happened at the terminal, if any has.
+fn next_input() -> io::Result<Option<event::Event>> {
+    event::poll(Duration::ZERO)?.then(event::read).transpose()
+}
+
+impl Console {
+    pub fn open() -> io::Result<Self> {
+        let (interrupts, termination) = (signal(SignalKind::interrupt())?, SignalKind::terminate());
+        let screen = Screen::open()?;
+        if let Some(found) = screen.terminal().cloned() {
+            let mut terminations = signal(termination)?;
+            tokio::spawn(async move {
+                terminations.recv().await;
+                found.restore();
+                std::process::exit(128 + termination.as_raw_value());
+            });
+        }
+        let (draft, queued, view) = (String::new(), VecDeque::new(), View::new(screen));
+        Ok(Self { view, draft, queued, interrupts, mail: mpsc::channel(), card: None })
+    }
+
+    /// Makes a conversation report here, and ask here.
+    pub fn attend(&self, start: Start) -> Start {
+        let sender = self.mail.0.clone();
+        let start = match self.view.screen.terminal() {
+            Some(_) => start.approver(Arc::new(Asker(sender.clone()))),
+            None => start.approver(Arc::new(ui::Terminal)),
+        };
+        start.on_event(move |event| _ = sender.send(Mail::Event(event)))
+    }
+
+    /// Shows `work` until it ends. Ctrl-C, Esc and the loss of the terminal cancel `cancel`.
+    pub async fn watch<T>(
+        &mut self,
+        cancel: &CancellationToken,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let (mut work, start, mut frames) = (Box::pin(work), Instant::now(), interval(FRAME));
+        frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let output = loop {
+            tokio::select! {
+                output = &mut work => break output,
+                _ = self.interrupts.recv() => cancel.cancel(),
+                _ = frames.tick() => {
+                    self.read_mail();
+                    if self.read_keys(cancel).is_err() || self.view.screen.is_gone() {
+                        cancel.cancel();
+                    }
+                    self.draw(start.elapsed(), cancel.is_cancelled());
+                }
+            }
+        };
+        self.read_mail();
+        self.card = None;
+        self.view.finish();
+        self.view.screen.draw(&[]);
+        if cancel.is_cancelled() {
+            // What was to follow is for the user to send again, or not.
+            self.queued
+                .extend(Some(std::mem::take(&mut self.draft)).filter(|rest| !rest.is_empty()));
+            self.draft = Vec::from(std::mem::take(&mut self.queued)).join("\n");
+        }
+        output
+    }
+
+    fn read_mail(&mut self) {
+        for mail in self.mail.1.try_iter() {
+            match mail {
+                Mail::Event(event) => self.view.show(event),
+                Mail::Question(approval, reply) => {
+                    self.card = Some(Card::new(&approval, reply, !self.draft.is_empty()));
+                }
+            }
+        }
+    }
+
+    fn read_keys(&mut self, cancel: &CancellationToken) -> io::Result<()> {
+        while self.view.screen.terminal().is_some()
+            && let Some(input) = next_input()?
+        {
+            match input {
+                event::Event::Key(key) if key.kind == KeyEventKind::Release => continue,
+                event::Event::Key(key) if stops(key) => cancel.cancel(),
+                event::Event::Key(key) if is_control(key, 'o') => {
+                    match &mut self.card {
+                        Some(card) => card.unfold(&mut self.view.screen),
+                        None => _ = self.view.folds.unfold(None, &mut self.view.screen),
+                    }
+                    continue;
+                }
+                event::Event::Key(key) => {
+                    if self.card.as_mut().is_some_and(|card| card.press(key)) {
+                        continue;
+                    }
+                    self.type_ahead(key);
+                }
+                event::Event::Paste(text) => {
+                    self.draft += &text.replace("\r\n", "\n").replace('\r', "\n")
+                }
+                _ => continue,
+            }
+            self.card.iter_mut().for_each(|card| card.wait_for_pause(!self.draft.is_empty()));
+        }
+        Ok(())
+    }
+
+    fn type_ahead(&mut self, key: KeyEvent) {
+        match key.code {
+            KeyCode::Enter if self.draft.ends_with('\\') => {
+                self.draft.pop();
+                self.draft.push('\n');
+            }
+            KeyCode::Enter if key.modifiers.is_empty() => {
+                let message = std::mem::take(&mut self.draft);
+                self.queued.extend((!message.trim().is_empty()).then_some(message));
+            }
+            KeyCode::Enter => self.draft.push('\n'),
+            KeyCode::Backspace => _ = self.draft.pop(),
+            KeyCode::Char(char) if (key.modifiers - KeyModifiers::SHIFT).is_empty() => {
+                self.draft.push(char)
+            }
+            _ if is_control(key, 'j') => self.draft.push('\n'),
+            _ if is_control(key, 'u') => self.draft.clear(),
+            _ => {}
+        }
+    }
+
+    fn draw(&mut self, elapsed: Duration, stopping: bool) {
+        self.card.take_if(|card| card.is_settled() || stopping);
+        let screen = &mut self.view.screen;
+        let (width, height) = screen.size();
+        let last_queued = self.queued.iter().skip(self.queued.len().saturating_sub(3));
+        let mut typed: Vec<_> =
+            last_queued.map(|message| Line::new(DIM, format!("> {message}"))).collect();
+        if !self.draft.is_empty() {
+            let end = toolbay_text::tail(&self.draft, width - 3).replace('\n', "⏎");
+            typed.push(Line::new(DIM, "> ").and(PLAIN, end));
+        }
+        let mut rows = match &mut self.card {
+            _ if screen.terminal().is_none() => Vec::new(),
+            Some(card) => {
+                let rows = card.rows(screen, height.saturating_sub(typed.len() + 1));
+                (!screen.is_after_gap()).then(Line::default).into_iter().chain(rows).collect()
+            }
+            None if elapsed < QUIET_START => Vec::new(),
+            None => self.view.live(elapsed, stopping),
+        };
+        rows.extend(typed);
+        self.view.screen.draw(&rows);
+    }
+
+    /// Lets the user pick one of up to nine. Off a terminal it lists them, and none is picked.
+    pub async fn pick(&mut self, title: &str, mut choice: Choice) -> io::Result<Option<usize>> {
+        let screen = &mut self.view.screen;
+        if screen.terminal().is_none() {
+            choice.lines().iter().for_each(|line| screen.put(line));
+            return Ok(None);
+        }
+        let (title, keys) =
+            (Line::new(BOLD, title), Line::new(DIM, "enter to pick · esc to go back"));
+        let picked = loop {
+            screen.draw(
+                &[vec![Line::default(), title.clone()], choice.lines(), vec![keys.clone()]]
+                    .concat(),
+            );
+            match next_input()? {
+                Some(event::Event::Key(key)) if stops(key) => break None,
+                Some(event::Event::Key(key)) => {
+                    if let Reaction::Picked(index) = choice.press(key) {
+                        break Some(index);
+                    }
+                }
+                _ => sleep(FRAME).await,
+            }
+        };
+        screen.draw(&[]);
+        Ok(picked)
+    }
+}
