@@ -1,7 +1,8 @@
 //! `toolbay log`: reads and checks an audit log, which may be in use.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use toolbay_audit::{Record, Records, verify};
@@ -54,7 +55,7 @@ struct Filter {
     /// Calls whose caller starts with this
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
-    /// Calls that touched this file or folder, relative to their root
+    /// Calls that touched this file or folder: absolute, or relative to their root
     #[arg(long)]
     path: Option<PathBuf>,
     /// Calls from this time on: 2026-03-01, 2026-03-01T12:00Z, or an age such as 2h or 7d
@@ -107,12 +108,9 @@ impl Filter {
                     ["path", "to", "real_path"].map(|key| operation[key].as_str())
                 })
                 .flatten();
-            let folder = PathBuf::from(record["code_root"].as_str().unwrap_or_default());
-            let folder =
-                folder.strip_prefix(record["root"].as_str().unwrap_or_default()).unwrap_or(&folder);
-            named.any(|path| {
-                folder.join(path).starts_with(wanted.strip_prefix(".").unwrap_or(wanted))
-            })
+            let root = Path::new(record["root"].as_str().unwrap_or_default());
+            let folder = root.join(record["code_root"].as_str().unwrap_or_default());
+            named.any(|path| folder.join(path).starts_with(root.join(wanted)))
         };
         let was_denied = record["outcome"]["status"] == "denied"
             || operations.iter().any(|operation| operation["denied"].is_string());
@@ -177,10 +175,10 @@ fn summary(record: &Value) -> String {
     let reads = operations
         .iter()
         .filter(|operation| operation["op"] == "read" && operation["error"].is_null());
-    let count = reads.clone().count() as u64
-        + record["omitted"]["read"].as_u64().unwrap_or(0).min(u32::MAX.into());
+    let names: BTreeSet<_> = reads.map(|read| word(&read["path"])).collect();
+    let count = record["omitted"]["read"].as_u64().unwrap_or(0).saturating_add(names.len() as u64);
     if count > 0 {
-        let names: Vec<_> = reads.take(3).map(|read| word(&read["path"])).collect();
+        let names: Vec<_> = names.into_iter().take(3).collect();
         let more = if count > 3 { format!(" and {} more", count - 3) } else { String::new() };
         let _ = writeln!(text, "    read {}{more}", names.join(", "));
     }
@@ -214,12 +212,16 @@ fn show(file: PathBuf, filter: &Filter, as_json: bool) -> Result<(), Exit> {
             }
             Err(_) => {}
             Ok(Record { text, json, .. }) if as_json => {
-                filter.passes(&json).then(|| ui::print(&text)).unwrap_or(Ok(()))?
+                if filter.passes(&json) {
+                    ui::print(&text)?;
+                }
             }
             Ok(Record { json, .. }) if json["type"] == "intent" => unfinished.push(json),
             Ok(Record { json, .. }) => {
                 unfinished.retain(|intent| intent["call"] != json["call"]);
-                filter.passes(&json).then(|| ui::print(&summary(&json))).unwrap_or(Ok(()))?;
+                if filter.passes(&json) {
+                    ui::print(&summary(&json))?;
+                }
             }
         }
     }

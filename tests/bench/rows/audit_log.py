@@ -1,4 +1,4 @@
-"""What the audit log adds to one call over MCP: a read appends a line, and an edit syncs one too."""
+"""What the audit log adds to a call over MCP: a read appends a line; an edit syncs one too."""
 
 import json
 import statistics

@@ -19,7 +19,7 @@ pub const START: &str = r#"{"version":1,"#;
 /// The `prev` of the first record.
 pub const ORIGIN: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
-/// No record is longer: a call's operations are bounded well below this.
+/// No longer line is written or read.
 pub const MAX_LINE_BYTES: u64 = 256 << 20;
 
 /// Enough of a line's end to hold its [`Link`].

@@ -9,6 +9,7 @@ mod ports;
 mod read;
 
 use std::hash::{BuildHasher, RandomState};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -24,6 +25,9 @@ use crate::{Error, digest, io_error, lock};
 use chain::Appender;
 use operation::{Operation, Operations, clip};
 pub use read::{Record, Records, Verified, verify};
+
+/// Leaves room in a line for the chain's keys.
+const MAX_BODY_BYTES: usize = chain::MAX_LINE_BYTES as usize - 1024;
 
 /// An audit log in a file, which other threads and processes may write too. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -53,6 +57,9 @@ impl AuditLog {
 
     fn append(&self, kind: &str, body: &impl Serialize, durable: bool) -> std::io::Result<()> {
         let body = serde_json::to_string(body)?;
+        if body.len() > MAX_BODY_BYTES {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
         let turn = lock(&self.0.turn);
         let mut log = Appender::open(&self.0.path)?;
         log.append(kind, &body)?;
@@ -154,6 +161,9 @@ impl Observation for Witness {
 
     /// The question and its diff can quote a file, so only the diff's digest is kept.
     fn decided(&self, approval: &Approval, decision: Decision) {
+        if !lock(&self.operations).has_room_for_approval() {
+            return;
+        }
         lock(&self.approvals).push(json!({
             "decision": decision,
             "severity": approval.severity,
@@ -181,8 +191,15 @@ impl Observation for Witness {
             "usage": answer.usage,
             "outcome": {"status": status, "code": answer.code(), "reason": reason},
         });
-        let body = Body { header: &self.header, operations: operations.kept(), rest };
-        if let Err(error) = self.log.append("call", &body, false) {
+        let mut body = Body { header: &self.header, operations: operations.kept(), rest };
+        let mut written = self.log.append("call", &body, false);
+        // A tool must not escape its record by swelling it. Its changes are in its intents.
+        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::FileTooLarge) {
+            body.rest["omitted"]["all"] = std::mem::take(&mut body.operations).len().into();
+            body.rest["approvals"] = json!([]);
+            written = self.log.append("call", &body, false);
+        }
+        if let Err(error) = written {
             answer.text += &format!(
                 "\n[This call could not be written to the audit log: {error}. Tell the user.]"
             );

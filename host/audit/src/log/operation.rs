@@ -108,12 +108,21 @@ pub struct Operations {
 }
 
 impl Operations {
+    /// Counts one more of a sort, and says whether it is to be kept.
+    fn count(&mut self, sort: &'static str) -> bool {
+        let count = self.looks.entry(sort).or_default();
+        *count += 1;
+        *count <= MAX_LOOKS
+    }
+
+    pub fn has_room_for_approval(&mut self) -> bool {
+        self.count("approvals")
+    }
+
     /// Notes a look at `path`, and returns its place if it was kept.
     pub fn look(&mut self, op: &'static str, path: &str, error: Option<&Error>) -> Option<usize> {
         let sort = if error.is_some_and(is_denial) { "denied" } else { op };
-        let count = self.looks.entry(sort).or_default();
-        *count += 1;
-        if *count > MAX_LOOKS {
+        if !self.count(sort) {
             return None;
         }
         let mut operation = Operation::new(op, path);
@@ -153,5 +162,30 @@ impl Operations {
     pub fn omitted(&self) -> BTreeMap<&'static str, u64> {
         let over = self.looks.iter().filter(|(_, count)| **count > MAX_LOOKS);
         over.map(|(sort, count)| (*sort, count - MAX_LOOKS)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn denials_outlast_a_flood_of_reads() {
+        let mut operations = Operations::default();
+        for _ in 0..MAX_LOOKS + 2 {
+            operations.look("read", "a", None);
+        }
+        assert!(operations.look("read", ".env", Some(&Error::new(code::DENIED, "no"))).is_some());
+        assert_eq!(operations.omitted(), [("read", 2)].into());
+    }
+
+    #[test]
+    fn changes_are_refused_before_they_could_be_left_out() {
+        let mut operations =
+            Operations { act_bytes: MAX_ACT_BYTES - 1000, ..Operations::default() };
+        let change = [Operation::change(&Change::MakeFolder { path: "a".into() })];
+        assert_eq!(operations.reserve(&change), Ok(()));
+        assert!(operations.reserve(&change).unwrap_err().is(code::LIMIT));
+        assert_eq!(operations.omitted(), [("over_limit", 1)].into());
     }
 }

@@ -1,7 +1,7 @@
 //! Writes a recording. It gets its name only once it is whole, so the call never sees it.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -31,12 +31,26 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
+/// Only an empty file or an earlier recording may be replaced.
+fn refuse_foreign(path: &Path) -> io::Result<()> {
+    let (ours, mut start) = (format!(r#"{{"format":"{FORMAT}""#), Vec::new());
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        file => file?.take(ours.len() as u64).read_to_end(&mut start)?,
+    };
+    if start.is_empty() || start == ours.as_bytes() {
+        return Ok(());
+    }
+    Err(io::Error::other("it exists, and is not a recording; name another file"))
+}
+
 impl Recorder {
-    /// Fails if a recording could not be written to `path`.
+    /// Fails if a recording could not be written to `path`, or would replace another kind of file.
     pub fn new(path: impl AsRef<Path>) -> Result<Self, Error> {
         let check = || {
             let path = std::path::absolute(path.as_ref())?;
             refuse_special(&path)?;
+            refuse_foreign(&path)?;
             tempfile::tempfile_in(folder_of(&path))?;
             Ok(Self { path })
         };

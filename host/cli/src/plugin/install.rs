@@ -230,6 +230,14 @@ impl Add {
         let package = Package::new(bytes, keys).map_err(refused(&source))?;
         package.require_signer(trusted_keys).map_err(refused(&source))?;
 
+        let asks = package.component().capabilities();
+        if let Some(port) = self.grant.iter().flatten().find(|port| !asks.contains(port)) {
+            let (name, asks) = (package.name(), ports(asks));
+            return Err(Exit::usage(format!(
+                "{name} does not ask for the port {port}; --grant chooses among: {asks}"
+            )));
+        }
+
         // The project's lock may be a stranger's, so what the user accepted counts first.
         let (name, accepted) = (package.name(), accepted.plugins.get(package.name()));
         let earlier = accepted.or(lock.plugins.get(name));

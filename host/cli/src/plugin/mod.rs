@@ -153,7 +153,7 @@ fn list(config: &Config, as_json: bool) -> Result<(), Exit> {
         );
     }
     problems.iter().for_each(|problem| ui::warn(&problem.message));
-    if plugins.is_empty() {
+    if plugins.is_empty() && problems.is_empty() {
         return ui::print("No plugins are installed. Add one with `toolbay plugin add`.");
     }
     plugins.iter().try_for_each(|plugin| {

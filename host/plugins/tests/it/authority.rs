@@ -29,6 +29,11 @@ fn a_port_that_was_not_granted_refuses_and_stays_withheld() {
     project.sh(WRITE).ends(3, "no grant to write");
     project.sh("plugin add writer.wasm").ends(0, "(not granted)");
     project.refuses("plugin add writer.wasm --yes --grant read,write", 3, "+ port write");
+    project.refuses(
+        "plugin add writer.wasm --grant process",
+        2,
+        "does not ask for the port process",
+    );
     assert!(!project.path("new.txt").exists());
 }
 
@@ -58,6 +63,7 @@ fn a_strangers_lock_grants_nothing() {
     let elsewhere = format!("{WRITE} --root ../clone");
     project.write("../clone/toolbay.lock", project.read("toolbay.lock"));
     project.sh(&elsewhere).ends(2, "you have not accepted it");
+    assert_eq!(project.sh("plugin list --root ../clone").ends(0, "not accepted").out, "");
     project.sh(&format!("{elsewhere} --trusted")).ends(0, "new.txt");
     project.sh("plugin install --root ../clone --yes").ends(0, "Installed writer");
     project.sh("tools writer --root ../clone").ends(0, "writer");

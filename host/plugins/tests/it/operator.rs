@@ -93,6 +93,7 @@ fn log_show_filters_and_log_verify_names_the_damage() {
     assert_eq!(numbers("--since 1h --caller cli"), [1, 3, 5]);
     assert_eq!(numbers("--tool write_file --changes"), [3, 5]);
     assert_eq!(numbers("--path ./src"), [1]);
+    assert_eq!(numbers(&format!("--path {}", project.path("src").display())), [1]);
     assert_eq!(numbers("--denied"), [5]);
     assert_eq!(numbers("--until 2001-01-01"), [0; 0]);
 
@@ -143,13 +144,20 @@ fn no_call_runs_if_its_log_or_recording_cannot_be_written() {
     project
         .sh("call write_file path=a content=x --record file/rec")
         .ends(2, "the recording cannot be written");
-    assert!(!project.path("a").exists());
+    project.write("notes", "mine");
+    project.sh("call write_file path=a content=x --record notes").ends(2, "is not a recording");
+    assert!(!project.path("a").exists() && project.text("notes") == "mine");
+    for _ in 0..2 {
+        project.sh("call list_files --record file").ends(0, "notes");
+    }
 }
 
 #[test]
 fn replay_shows_where_another_component_diverges() {
     let project = project();
-    project.sh("call list_files --record ../rec").ends(0, "");
+    project.sh("plugin add lister.wasm --yes").ends(0, "");
+    project.sh("call lister --record ../rec").ends(0, "");
+    project.sh("plugin sign lister.wasm --key 2.key").ends(0, "");
     assert_eq!(project.sh("replay ../rec --json --component lister.wasm").json()["same"], true);
     project.write("other.wasm", plugin("write_file", "writer"));
     project
