@@ -44,7 +44,7 @@ cases:
       args: {command: "seq 1 1000"}
       settings: {max_output_chars: 1200}
   more-than-a-pipe-holds: [{args: {command: "seq 1 15000"}}]
-  timeout: [{args: {command: sleep, args: ["60"], timeout_ms: 2000}, fails: timeout}]
+  timeout: [{args: {command: sleep, args: ["60"], timeout_ms: 4000}, fails: timeout}]
   no-such-program: [{args: {command: no-such-program, args: [x]}, fails: not_found}]
   missing-folder: [{args: {command: ls, cwd: scr}, fails: not_found}]
   folder-is-a-file: [{args: {command: ls, cwd: notes.txt}, fails: not_a_directory}]
