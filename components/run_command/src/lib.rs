@@ -71,8 +71,10 @@ impl Tool for RunCommand {
         let (invocation, cwd) = (command.invocation.clone(), command.cwd.clone());
         let asked_ms = command.timeout_ms;
         let before = Before::take(cx);
-        let mut outcome =
-            cx.process().run(command).map_err(|error| not_started(error, &invocation, cx))?;
+        let mut outcome = match cx.process().run(command) {
+            Err(error) if error.is(code::DRY_RUN) => return Ok(dry_run(&invocation, &cwd, cx)),
+            ran => ran.map_err(|error| not_started(error, &invocation, cx))?,
+        };
 
         let bound = cx.max_output_chars();
         let cleaned = Cleaned::take(&mut outcome);
@@ -143,6 +145,18 @@ fn command(args: RunArgs, cx: &Context) -> Result<Command> {
     Ok(command)
 }
 
+fn dry_run(invocation: &Invocation, cwd: &str, cx: &Context) -> Output {
+    let shown = match invocation {
+        Invocation::Shell(line) => line.clone(),
+        Invocation::Program(words) => format!("{words:?}"),
+    };
+    let folder = if cwd.is_empty() { "the root".into() } else { visible(cwd) };
+    let text = format!(
+        "Dry run, the command was not run. It is allowed, and would run in {folder}:\n{shown}"
+    );
+    Output::text(cut(&text, cx.max_output_chars())).with("dry_run", true).with("exit_code", ())
+}
+
 fn not_started(error: PortError, invocation: &Invocation, cx: &Context) -> Failure {
     match invocation {
         Invocation::Program(words) if error.is(code::NOT_FOUND) && error.path.is_none() => {
@@ -156,7 +170,7 @@ fn not_started(error: PortError, invocation: &Invocation, cx: &Context) -> Failu
             };
             Failure::new(code::NOT_FOUND, format!("There is no program `{program}`. {advice}"))
         }
-        _ if error.is(code::DRY_RUN) || error.is(code::NO_SANDBOX) => {
+        _ if error.is(code::NO_SANDBOX) => {
             let cause = error.message.trim_end_matches('.');
             Failure::new(&error.code, format!("The command was not run: {cause}."))
         }

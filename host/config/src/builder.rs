@@ -36,6 +36,9 @@ impl Config {
         let tools =
             self.tools(schemas.iter().map(|(kind, schema)| (*kind, schema)), unavailable)?;
 
+        let names = tools.iter().flat_map(|tool| [tool.name.as_str(), &tool.kind]);
+        self.check_rule_names(&names.chain(unavailable.iter().copied()).collect::<Vec<_>>())?;
+
         let defaults = self.defaults()?;
         let mut builder = builder
             .root(self.root())
@@ -61,6 +64,29 @@ impl Config {
             }
         }
         Ok((builder, tools))
+    }
+
+    /// A misspelt deny or ask rule would guard nothing. A name that is near none of ours passes,
+    /// since it may be an agent's own tool.
+    fn check_rule_names(&self, tools: &[&str]) -> Result<(), Error> {
+        let known: Vec<_> =
+            ["Bash", "Read", "Edit", "Write", "Glob", "Grep"].iter().chain(tools).collect();
+        let rules = self.permissions().deny_rules().iter().chain(self.permissions().ask_rules());
+        for rule in
+            rules.filter(|rule| !rule.tool().contains('*') && !known.contains(&&rule.tool()))
+        {
+            let given = rule.tool().to_lowercase();
+            if let Some(near) =
+                known.iter().find(|name| strsim::osa_distance(&given, &name.to_lowercase()) <= 1)
+            {
+                let why = format!(
+                    "a rule names `{}`, and no tool has that name. Did you mean `{near}`?",
+                    rule.tool()
+                );
+                return Err(Error::new("permissions", None, why));
+            }
+        }
+        Ok(())
     }
 }
 

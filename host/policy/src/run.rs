@@ -195,10 +195,21 @@ impl Policy<'_> {
             Access::Redirect | Access::Operand => self.path_rules(layer, Operation::Edit, names),
         });
         let verdict: Verdict = verdicts.collect();
-        if place.certain || access != Access::Redirect {
+        if place.certain {
             return verdict;
         }
         let path = place.target.path.replace(GAPS, "…");
+        if access != Access::Redirect {
+            // The sandbox backs a deny rule, but nothing backs an ask rule.
+            let to = if access == Access::Read { Operation::Read } else { Operation::Edit };
+            let doubt = self.rules(&layer.rules.ask, to).find(|rule| rule.has_path()).map(|rule| {
+                let (what, rule) = (quoted(&path), rule.cited());
+                Verdict::ask(format!(
+                    "{what} is known only at run time, and may match the rule {rule}"
+                ))
+            });
+            return verdict.and(doubt.unwrap_or_default());
+        }
         let what = format!("writing to {}, which is known only at run time", quoted(&path));
         let mut rules = layer.rules.deny.iter().chain(&layer.rules.ask);
         verdict.and(

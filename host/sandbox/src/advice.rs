@@ -117,7 +117,9 @@ impl Scene<'_> {
         Some(match self.view.rule(&real).map(|(_, rule)| rule) {
             _ if in_own_mount => return None,
             Some(Rule::Hidden(Reason::DenyRead)) => {
-                format!("The sandbox hides {name}: the user's deny_read setting covers it.")
+                format!(
+                    "The sandbox hides {name}: the user's deny_read setting or a Read rule covers it."
+                )
             }
             Some(Rule::Hidden(Reason::Own)) => {
                 format!("The sandbox hides {name}: it is Toolbay's own, and no command can use it.")
@@ -131,7 +133,7 @@ impl Scene<'_> {
             }
             Some(Rule::Protected) if refused && self.has_namespaces => format!(
                 "{name} is protected, so the sandbox keeps it read-only. Change it with edit_file \
-                 or write_file, which ask the user."
+                 or write_file, which ask the user unless an Edit rule forbids it."
             ),
             // A program that complains starts with its own path.
             Some(Rule::Read) if refused && is_path && !is_program(&real) => self.unwritable(&name),

@@ -94,6 +94,14 @@ pub(crate) fn run(
             read_only: grant.write_roots().is_empty(),
             has_namespaces: fence.kernel.has_namespaces(),
         };
+        let unmade = grant.write_roots().iter().find(|path| !root.join(path).exists());
+        if let Some(path) = unmade.filter(|_| !said.is_empty()) {
+            notes.push(format!(
+                "The write root {} does not exist, and a sandbox can grant only what does. Make it \
+                 first, as with write_file.",
+                path.display()
+            ));
+        }
         notes.extend(scene.notes(&said));
         let after = Snapshot::take(&machine.search(grant), &fence.view);
         notes.extend(fence.protected.changes(&after, root));

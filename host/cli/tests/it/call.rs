@@ -79,6 +79,21 @@ fn text_that_talks_of_a_pdf_header_is_text() {
 }
 
 #[test]
+fn a_rule_is_neither_misspelt_nor_evaded_in_silence() {
+    let project = project();
+    for (rules, status, says) in [
+        ("deny: ['bash(rm *)']", 2, "Did you mean `Bash`?"),
+        ("ask: [run_comand]", 2, "Did you mean `run_command`?"),
+        ("deny: [WebFetch, mcp__x, 'Agent(explore)']", 0, ""),
+        ("ask: ['Read(b.txt)']", 3, "may match the rule"),
+    ] {
+        project.write("toolbay.yaml", format!("permissions: {{{rules}}}"));
+        let ran = toolbay(&project, &["call", "run_command", "command=cat b.t*"]);
+        assert!(ran.status == status && ran.err.contains(says), "{rules}: {ran:?}");
+    }
+}
+
+#[test]
 fn a_pattern_may_start_with_a_dash() {
     assert_eq!(
         toolbay(&project(), &["call", "grep", "pattern=--gap"]).out,

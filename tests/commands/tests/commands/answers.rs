@@ -40,6 +40,15 @@ fn a_dry_run_runs_nothing() {
     let project = Project::new();
     let answer = project.run(Call::new("run_command", json!({"command": "touch a"})).dry_run(true));
     assert!(answer.text.contains("not run") && !project.path("a").exists(), "{}", answer.text);
+    assert!(answer.ok && answer.text.ends_with("\ntouch a"), "{}", answer.text);
+}
+
+#[test]
+fn a_write_root_that_is_yet_to_be_made_is_named() {
+    let grant = toolbay_runtime::Grant::read_only().with_write_roots(["build"]);
+    let project = Project::new().with(|builder| builder.grant(grant));
+    let answer = project.call("run_command", json!({"command": "mkdir build"}));
+    assert!(answer.text.contains("The write root build does not exist"), "{}", answer.text);
 }
 
 #[test]
