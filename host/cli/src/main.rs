@@ -1,7 +1,9 @@
 //! The `toolbay` command: one module for each verb.
 
+mod agent;
 mod audit;
 mod call;
+mod chat;
 mod conform;
 mod doctor;
 mod exit;
@@ -10,9 +12,11 @@ mod log;
 mod mcp;
 mod plugin;
 mod replay;
+mod serve;
 mod setup;
 mod tools;
 mod ui;
+mod workspace;
 
 use std::process::ExitCode;
 
@@ -57,6 +61,15 @@ enum Verb {
     /// Serve the tools to an MCP client, on standard input and output
     #[command(after_help = mcp::EXAMPLES)]
     Mcp(WithFlags<mcp::Args>),
+    /// Run an agent, on one prompt or in a chat
+    #[command(after_help = agent::EXAMPLES)]
+    Agent(WithFlags<agent::Args>),
+    /// Serve the tools and the agents over HTTP
+    #[command(after_help = serve::EXAMPLES)]
+    Serve(WithFlags<serve::Args>),
+    /// Serve this folder to an agent elsewhere, on standard input and output
+    #[command(after_help = workspace::EXAMPLES)]
+    Workspace(WithFlags<workspace::Args>),
     /// Write, sign, ship and install plugins
     #[command(after_help = plugin::EXAMPLES, mut_args(|arg| arg.global(true)))]
     Plugin(WithFlags<plugin::Args>),
@@ -88,6 +101,9 @@ fn run(verb: Verb) -> Result<(), Exit> {
         Verb::Call(given) => call::run(given.args, &given.flags),
         Verb::Tools(given) => tools::run(given.args, &given.flags),
         Verb::Mcp(given) => mcp::run(given.args, &given.flags),
+        Verb::Agent(given) => agent::run(given.args, &given.flags),
+        Verb::Serve(given) => serve::run(given.args, &given.flags),
+        Verb::Workspace(given) => workspace::run(given.args, &given.flags),
         Verb::Plugin(given) => plugin::run(given.args, &given.flags),
         Verb::Audit(given) => audit::run(given.args, &given.flags),
         Verb::Log(given) => log::run(given.args, &given.flags),
@@ -126,7 +142,10 @@ fn main() -> ExitCode {
     let ended = Cli::try_parse().map_or_else(
         |error| refuse(&error),
         |cli| {
-            ui::start_logging();
+            match cli.verb {
+                Verb::Serve(_) => serve::start_logging(),
+                _ => ui::start_logging(),
+            }
             run(cli.verb)
         },
     );

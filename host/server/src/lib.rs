@@ -1,1 +1,110 @@
-//! Toolbay's HTTP server.
+//! Serves one project to a team over HTTP: its tools by MCP and as a remote workspace, and agents
+//! that work in it. It speaks plain HTTP/1.1, so TLS is a proxy's job.
+//!
+//! ```no_run
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! use toolbay_runtime::{Grant, Toolbay};
+//!
+//! let tools = Toolbay::builder().root(".").grant(Grant::read_only());
+//! let server = toolbay_server::Server::new(Default::default(), tools).bind().await?;
+//! println!("http://{}/mcp", server.address());
+//! server.serve(async { _ = tokio::signal::ctrl_c().await }).await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod app;
+mod auth;
+mod front;
+mod listen;
+mod mcp;
+mod metrics;
+mod refusal;
+mod routes;
+mod runs;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use toolbay_harness::Agent;
+use toolbay_runtime::Builder;
+
+pub use crate::auth::NewToken;
+pub use crate::listen::Listening;
+
+/// Why a server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting is wrong, or unsafe.
+    #[error("{0}")]
+    Config(String),
+    /// The address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}; choose another address and port")]
+    #[non_exhaustive]
+    Listen {
+        /// The address as it was given.
+        address: String,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+type OpenRoot = Arc<dyn Fn(&Path) -> Result<Builder, String> + Send + Sync>;
+
+/// A server that is being set up.
+#[must_use]
+pub struct Server {
+    settings: toolbay_config::Server,
+    tools: Builder,
+    open_root: OpenRoot,
+    agents: BTreeMap<String, Agent>,
+    assume_yes: bool,
+}
+
+impl Server {
+    /// A server of these tools, with no agents.
+    pub fn new(settings: toolbay_config::Server, tools: Builder) -> Self {
+        let same = tools.clone();
+        let open_root = Arc::new(move |root: &Path| Ok(same.clone().root(root)));
+        Self { settings, tools, open_root, agents: BTreeMap::new(), assume_yes: false }
+    }
+
+    /// Offers an agent under its name. Unless it has a workspace, it works with the server's tools.
+    pub fn agent(mut self, agent: Agent) -> Self {
+        self.agents.insert(agent.config().name.clone(), agent);
+        self
+    }
+
+    /// Sets up the tools for a root that an admin chose; it may block. Default: the same tools.
+    pub fn open_root(
+        self,
+        open: impl Fn(&Path) -> Result<Builder, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { open_root: Arc::new(open), ..self }
+    }
+
+    /// Passed to each run; see [`toolbay_harness::Start::assume_yes`]. Default: off.
+    pub fn assume_yes(self, on: bool) -> Self {
+        Self { assume_yes: on, ..self }
+    }
+
+    /// Checks the settings and takes the address. With no tokens that must be on loopback.
+    pub async fn bind(self) -> Result<Listening, Error> {
+        Listening::bind(app::App::new(self)?).await
+    }
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// `N` random bytes in hex.
+fn random_hex<const N: usize>() -> std::io::Result<String> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}

@@ -1,0 +1,121 @@
+//! `toolbay serve`.
+
+use std::io;
+use std::path::Path;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use toolbay_harness::Builder;
+use toolbay_server::{Error, NewToken, Server};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::prelude::*;
+
+use crate::{Exit, agent, setup, ui};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  toolbay serve                              Serve this folder to this machine, with no tokens
+  toolbay serve --new-token ops --admin      Make a token, and the lines that admit it
+  toolbay serve --listen 0.0.0.0:8750 --config server.yaml --root /srv/app
+
+MCP is at /mcp, and /openapi.json describes the other routes.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address and port [default: the config's server.listen, or 127.0.0.1:8750]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// The agents' model [default: each agent's own, the config's, or TOOLBAY_MODEL]
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+    /// Print a new token and its lines for the config, and do not serve
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["listen", "model"])]
+    new_token: Option<String>,
+    /// Give the new token the role admin, not user
+    #[arg(long, requires = "new_token")]
+    admin: bool,
+}
+
+impl From<Error> for Exit {
+    fn from(error: Error) -> Self {
+        if matches!(error, Error::Config(_)) { Self::usage(error) } else { Self::failed(error) }
+    }
+}
+
+/// The signals that ask a process to end.
+pub struct Signals([Signal; 2]);
+
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+/// Sends logs to standard error, one JSON object a line.
+pub fn start_logging() {
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(io::stderr);
+    let filter = ui::log_filter(LevelFilter::INFO);
+    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+}
+
+fn new_token(name: &str, admin: bool) -> Result<(), Exit> {
+    let NewToken { secret, sha256, .. } = NewToken::generate(name)?;
+    let role = if admin { "admin" } else { "user" };
+    ui::print(&secret)?;
+    ui::warn(format!(
+        "that token is stored nowhere. To admit it, add its hash to the server's config:\n\
+         server:\n  tokens:\n    \"{name}\": {{role: {role}, sha256: \"{sha256}\"}}"
+    ));
+    Ok(())
+}
+
+pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    if let Some(name) = &args.new_token {
+        return new_token(name, args.admin);
+    }
+    let setup = setup::load(flags)?;
+    let config = setup.config.clone();
+    let mut settings = config.server().clone();
+    settings.listen = args.listen.unwrap_or(settings.listen);
+    let names = settings.agents.clone().unwrap_or_else(|| agent::places(&config).bundles());
+
+    let same = flags.clone();
+    let open_root = move |root: &Path| {
+        let opened = setup::load(&setup::Flags { root: Some(root.into()), ..same.clone() });
+        opened.map(agent::tools).map_err(|exit| exit.message().unwrap_or_default().into())
+    };
+    let mut server =
+        Server::new(settings, agent::tools(setup)).open_root(open_root).assume_yes(flags.yes);
+    for name in names {
+        let agent = args.model.iter().fold(agent::builder(&name, &config)?, Builder::model);
+        let agent = agent.build()?;
+        if agent.config().root.is_some() {
+            let problem = "has the option `root`, which would pass over the server's config";
+            return Err(Exit::usage(format!("the agent {name} {problem}; remove it")));
+        }
+        server = server.agent(agent);
+    }
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let ended = runtime.block_on(async {
+        let (mut first, mut both) = (Signals::listen()?, Signals::listen()?);
+        let twice = async {
+            both.next().await;
+            both.next().await;
+        };
+        tokio::select! {
+            () = server.bind().await?.serve(first.next()) => Ok(()),
+            () = twice => Err(Exit::failed("stopped at once by a second signal")),
+        }
+    });
+    // Dropping the tasks cancels their calls, which then get a moment to end their commands.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    ended
+}

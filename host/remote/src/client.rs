@@ -1,0 +1,220 @@
+//! The agent's end. It takes the host's word for the files, and makes its questions safe to print.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::Url;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio_util::sync::DropGuard;
+use toolbay_harness::workspace::{
+    Entry, FileStart, Scope, Workspace, WorkspaceCall, WorkspaceError, WorkspaceInfo,
+};
+use toolbay_runtime::policy::visible;
+use toolbay_runtime::{Answer, Approval, Approver, CancellationToken, Failure, code};
+
+use crate::code::{CONNECTION_LOST, UNREACHABLE};
+use crate::connection::{Connection, Sent, unreachable};
+use crate::dial::{Address, is_loopback};
+use crate::wire::{Request, ToClient, ToHost};
+
+/// How long a host gets to say how a cancelled call ended.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Result<T> = std::result::Result<T, WorkspaceError>;
+
+/// A workspace that is reached through a command or a server. It connects at its first use.
+pub struct RemoteWorkspace {
+    address: Arc<Address>,
+    connection: Mutex<Option<Arc<Connection>>>,
+    closed: CancellationToken,
+}
+
+impl RemoteWorkspace {
+    fn at(address: Address) -> Self {
+        Self { address: address.into(), connection: Mutex::default(), closed: Default::default() }
+    }
+
+    /// The workspace behind a program and its arguments, which must run `toolbay workspace` and
+    /// pass its standard input and output through.
+    pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self::at(Address::Command(words.into_iter().map(Into::into).collect()))
+    }
+
+    /// The workspace of the `toolbay serve` at `url`, which is HTTPS, or HTTP on loopback.
+    pub fn server(url: &str, token: Option<&str>) -> Result<Self> {
+        let bad = |why: &str| {
+            WorkspaceError::new(code::INVALID_ARGUMENTS, format!("the workspace's URL {why}"))
+        };
+        let mut url = Url::parse(url).map_err(|error| bad(&format!("is not one: {error}")))?;
+        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+            return Err(bad("must have no user, password or query; give the token apart from it"));
+        }
+        if !(url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url)) {
+            return Err(bad("must be https://, or http:// on loopback, as through a tunnel"));
+        }
+        url.set_path(&format!("{}/v1/workspace", url.path().trim_end_matches('/')));
+        let token = token.map(str::trim).filter(|token| !token.is_empty()).map(String::from);
+        Ok(Self::at(Address::Server { url, token }))
+    }
+
+    async fn send(&self, request: Request) -> Result<Sent> {
+        let connect = async {
+            let mut slot = self.connection.lock().await;
+            if let Some(open) = slot.as_ref().filter(|connection| connection.is_open()) {
+                return Ok(open.clone());
+            }
+            let opened = Connection::open(self.address.clone()).await?;
+            Ok(slot.insert(Arc::new(opened)).clone())
+        };
+        let connected: Option<Result<_>> = self.closed.run_until_cancelled(connect).await;
+        connected.ok_or_else(|| unreachable("it has been closed"))??.send(request).await
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        reply(&mut self.send(request).await?, None).await
+    }
+}
+
+fn parse<T: DeserializeOwned>(result: Value) -> Result<T> {
+    serde_json::from_value(result).map_err(|error| {
+        let message = format!("the workspace's answer cannot be read ({:.200})", error.to_string());
+        WorkspaceError::new(CONNECTION_LOST, message)
+    })
+}
+
+/// Waits for a request's result, and meanwhile puts its questions to `approver`.
+async fn reply<T: DeserializeOwned>(
+    sent: &mut Sent,
+    approver: Option<&Arc<dyn Approver>>,
+) -> Result<T> {
+    let mut open = None;
+    while let Some(message) = sent.replies.recv().await {
+        match message {
+            ToClient::Done { result, .. } => return parse(result),
+            ToClient::Failed { error, .. } => return Err(error),
+            ToClient::Ask { question, approval, .. } => {
+                let put = |approver| put(sent.connection.clone(), approver, question, *approval);
+                open = approver.cloned().map(put).map(|asked| (question, asked));
+            }
+            ToClient::Withdraw { question, .. } => drop(open.take_if(|open| open.0 == question)),
+        }
+    }
+    drop(open);
+    let why = sent.connection.why_lost().await;
+    let message = format!("the connection to the workspace was lost: {why}");
+    Err(WorkspaceError::new(CONNECTION_LOST, message))
+}
+
+/// Asks until the guard is dropped, on a thread that may block, as approvers expect.
+fn put(
+    connection: Arc<Connection>,
+    approver: Arc<dyn Approver>,
+    question: u64,
+    mut approval: Approval,
+) -> DropGuard {
+    let Approval { tool, action, reason, command, diff, always, rules, .. } = &mut approval;
+    let optional = [command, diff, always].into_iter().flatten();
+    for text in [tool, action, reason].into_iter().chain(optional).chain(rules) {
+        *text = visible(text).to_string();
+    }
+    let withdrawn = CancellationToken::new();
+    let guard = withdrawn.clone().drop_guard();
+    tokio::task::spawn_blocking(move || {
+        let asking = withdrawn.run_until_cancelled(approver.ask(approval));
+        if let Some(decision) = tokio::runtime::Handle::current().block_on(asking) {
+            connection.tell(&ToHost::Decide { question, decision });
+        }
+    });
+    guard
+}
+
+/// Says what the model should do about a call that has no answer.
+fn failure(WorkspaceError { code, message, .. }: WorkspaceError) -> Answer {
+    let advice = match code.as_str() {
+        UNREACHABLE => " The call was not made.",
+        CONNECTION_LOST => {
+            " The call may or may not have taken effect, and was not repeated. \
+             Look at the files before you repeat a change or a command."
+        }
+        _ => "",
+    };
+    let message = format!("No answer: {}.{advice}", message.trim_end_matches('.'));
+    Failure::new(&code, message).into()
+}
+
+#[async_trait]
+impl Workspace for RemoteWorkspace {
+    async fn describe(&self) -> Result<WorkspaceInfo> {
+        self.ask(Request::Describe {}).await
+    }
+
+    async fn call(
+        &self,
+        call: WorkspaceCall,
+        approver: Arc<dyn Approver>,
+        cancel: CancellationToken,
+    ) -> Answer {
+        let mut sent = match cancel.run_until_cancelled(self.send(Request::Call(call.into()))).await
+        {
+            Some(Ok(sent)) => sent,
+            Some(Err(error)) => return failure(error),
+            None => return Failure::new(code::CANCELLED, "The call was cancelled.").into(),
+        };
+        let (connection, id) = (sent.connection.clone(), sent.id);
+        let given_up = async {
+            cancel.cancelled().await;
+            connection.tell(&ToHost::Cancel { id });
+            tokio::time::sleep(CANCEL_TIMEOUT).await;
+            let message = "the call was cancelled, and the workspace has not confirmed it";
+            Err(WorkspaceError::new(CONNECTION_LOST, message))
+        };
+        let answer = tokio::select! {
+            answer = reply(&mut sent, Some(&approver)) => answer,
+            answer = given_up => answer,
+        };
+        answer.unwrap_or_else(failure)
+    }
+
+    async fn read(&self, scope: &Scope, path: &str, max_bytes: u32) -> Result<FileStart> {
+        self.ask(Request::Read { scope: scope.clone(), path: path.into(), max_bytes }).await
+    }
+
+    async fn list(&self, scope: &Scope, path: &str) -> Result<Vec<Entry>> {
+        self.ask(Request::List { scope: scope.clone(), path: path.into() }).await
+    }
+
+    async fn mark_seen(&self, scope: &Scope, path: &str, lines: u64) -> Result<()> {
+        self.ask(Request::MarkSeen { scope: scope.clone(), path: path.into(), lines }).await
+    }
+
+    async fn save(
+        &self,
+        scope: &Scope,
+        folder: &str,
+        extension: &str,
+        bytes: Vec<u8>,
+    ) -> Result<String> {
+        let (scope, folder, extension) = (scope.clone(), folder.into(), extension.into());
+        self.ask(Request::Save { scope, folder, extension, bytes }).await
+    }
+
+    async fn forget(&self, session: &str) {
+        // A lost connection has taken its sessions with it.
+        let Some(connection) = self.connection.lock().await.clone() else { return };
+        if let Ok(mut sent) = connection.send(Request::Forget { session: session.into() }).await {
+            let _ = reply::<()>(&mut sent, None).await;
+        }
+    }
+
+    async fn close(&self) {
+        self.closed.cancel();
+        let connection = self.connection.lock().await.take();
+        if let Some(connection) = connection {
+            connection.close().await;
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Opens a stream to a host: through a command, or by upgrading an HTTP request.
+
+use std::ffi::OsString;
+use std::net::IpAddr;
+use std::process::Stdio;
+use std::time::Duration;
+
+use reqwest::header::{CONNECTION, UPGRADE};
+use reqwest::{StatusCode, Url};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::PROTOCOL;
+
+/// How much of the end of a command's complaints is quoted.
+const LAST_WORDS: usize = 1000;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a command gets to end after its input has, which is longer than a host takes.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// Where a workspace is.
+pub(crate) enum Address {
+    Command(Vec<OsString>),
+    Server { url: Url, token: Option<String> },
+}
+
+pub(crate) struct Stream {
+    pub input: Box<dyn AsyncRead + Unpin>,
+    pub output: Box<dyn AsyncWrite + Unpin>,
+    pub process: Option<Process>,
+}
+
+/// The command that carries a stream. It is killed if it is dropped.
+pub(crate) struct Process {
+    child: Child,
+    complaints: JoinHandle<Vec<u8>>,
+}
+
+impl Process {
+    /// Waits for its end, or ends it, and says what it had to say.
+    pub async fn finish(mut self) -> String {
+        let status = match timeout(EXIT_TIMEOUT, self.child.wait()).await {
+            Ok(Ok(status)) => format!("the command ended with {status}"),
+            _ => {
+                let _ = self.child.kill().await;
+                "the command was stopped".into()
+            }
+        };
+        // A child of its own, such as ssh's shared connection, may keep the pipe open.
+        match timeout(Duration::from_secs(1), self.complaints).await {
+            Ok(Ok(words)) if !words.trim_ascii().is_empty() => {
+                format!("{status} and said: {}", String::from_utf8_lossy(words.trim_ascii()))
+            }
+            _ => status,
+        }
+    }
+}
+
+async fn last_words(mut stream: ChildStderr) -> Vec<u8> {
+    let (mut words, mut piece) = (Vec::new(), [0; 4096]);
+    while let Ok(count @ 1..) = stream.read(&mut piece).await {
+        words.extend(&piece[..count]);
+        words.drain(..words.len().saturating_sub(LAST_WORDS));
+    }
+    words
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host.parse::<IpAddr>().map_or(host == "localhost", |address| address.is_loopback())
+}
+
+impl Address {
+    pub async fn dial(&self) -> Result<Stream, String> {
+        match self {
+            Self::Command(words) => run(words),
+            Self::Server { url, token } => timeout(CONNECT_TIMEOUT, upgrade(url, token.as_deref()))
+                .await
+                .unwrap_or_else(|_| Err("no answer in 30 s".into()))
+                .map_err(|problem| format!("{url}: {problem}")),
+        }
+    }
+}
+
+fn run(words: &[OsString]) -> Result<Stream, String> {
+    // It stays in our process group, so that it can ask for a password on the terminal. Ctrl-C
+    // would then reach it too, and that is to stop a turn, not the connection.
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"trap '' INT; exec "$@""#, "toolbay"]).args(words).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().map_err(|error| format!("cannot run the command: {error}"))?;
+    let (Some(output), Some(input), Some(errors)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err("the command has no pipes".into());
+    };
+    let process = Some(Process { child, complaints: tokio::spawn(last_words(errors)) });
+    Ok(Stream { input: Box::new(input), output: Box::new(output), process })
+}
+
+async fn upgrade(url: &Url, token: Option<&str>) -> Result<Stream, String> {
+    let cause = |error: reqwest::Error| {
+        let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+        chain.last().map(ToString::to_string).unwrap_or_default()
+    };
+    // An error means that the program has installed a provider already, which serves as well.
+    #[expect(deprecated, reason = "ring is the only provider that the workspace builds")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut client =
+        reqwest::Client::builder().http1_only().redirect(reqwest::redirect::Policy::none());
+    if is_loopback(url) {
+        client = client.no_proxy();
+    }
+    if url.scheme() == "http" {
+        // It must work on a machine without root certificates.
+        client = client.tls_certs_only([]);
+    }
+    let request = client.build().map_err(cause)?.get(url.clone());
+    let request = token.into_iter().fold(request, |request, token| request.bearer_auth(token));
+    let request = request.header(CONNECTION, "upgrade").header(UPGRADE, PROTOCOL);
+    let mut response = request.send().await.map_err(cause)?;
+    let status = response.status();
+    if status != StatusCode::SWITCHING_PROTOCOLS {
+        let start = response.chunk().await.ok().flatten().unwrap_or_default();
+        let body: Value = serde_json::from_slice(&start).unwrap_or_default();
+        let other = "Is it a `toolbay serve`, and does each proxy on the way pass upgrades on?";
+        return Err(format!(
+            "{status}. {:.500}",
+            body["error"]["message"].as_str().unwrap_or(other)
+        ));
+    }
+    let (input, output) = tokio::io::split(response.upgrade().await.map_err(cause)?);
+    Ok(Stream { input: Box::new(input), output: Box::new(output), process: None })
+}

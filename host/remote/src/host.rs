@@ -1,0 +1,287 @@
+//! Serves a workspace on one connection. Its sessions are its own, and end with it; so do its calls.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader};
+use tokio::sync::{Semaphore, TryAcquireError, mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+use toolbay_harness::workspace::{Workspace, WorkspaceError};
+use toolbay_runtime::{Approval, Approver, CancellationToken, Decision, code};
+
+use crate::wire::{self, Request, ToClient, ToHost};
+use crate::{PROTOCOL, lock};
+
+/// Each may hold a thread.
+const MAX_REQUESTS: usize = 128;
+const MAX_SESSIONS: usize = 1024;
+const MAX_NAME_BYTES: usize = 200;
+/// How long cancelled calls get to stop their commands, and their answers to be sent.
+const LAST_CALLS: Duration = Duration::from_secs(5);
+
+/// Numbers connections and questions.
+static NEXT: AtomicU64 = AtomicU64::new(1);
+
+/// The end of a connection that is beside the files.
+pub struct Host {
+    workspace: Arc<dyn Workspace>,
+    caller: String,
+    permits: Arc<Semaphore>,
+    stop: CancellationToken,
+}
+
+struct Served {
+    host: Host,
+    number: u64,
+    lines: mpsc::Sender<Vec<u8>>,
+    sessions: Mutex<HashSet<String>>,
+    running: Mutex<HashMap<u64, CancellationToken>>,
+    questions: Mutex<HashMap<u64, oneshot::Sender<Decision>>>,
+}
+
+impl Host {
+    /// A host for `workspace`, which stays the caller's to close.
+    pub fn new(workspace: Arc<dyn Workspace>) -> Self {
+        let permits = Arc::new(Semaphore::new(MAX_REQUESTS));
+        Self { workspace, caller: "remote".into(), permits, stop: CancellationToken::new() }
+    }
+
+    /// Says who is connected. The audit log has it before what they claim. Default: `remote`.
+    #[must_use]
+    pub fn caller(mut self, caller: impl Into<String>) -> Self {
+        self.caller = caller.into();
+        self
+    }
+
+    /// Refuses a request unless it can take one of these permits. Default: 128 of its own.
+    #[must_use]
+    pub fn permits(mut self, permits: Arc<Semaphore>) -> Self {
+        self.permits = permits;
+        self
+    }
+
+    /// Ends the connection and its calls once `token` is cancelled.
+    #[must_use]
+    pub fn stop_on(mut self, token: &CancellationToken) -> Self {
+        self.stop = token.child_token();
+        self
+    }
+
+    /// Serves until the input ends, or is silent for a minute.
+    pub async fn serve(
+        self,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> io::Result<()> {
+        let (lines, outgoing) = mpsc::channel(16);
+        // A login script may have left a line open.
+        let _ = lines.try_send(format!("\n{PROTOCOL}\n").into_bytes());
+        let stop = self.stop.clone();
+        let _stop_calls_if_dropped = stop.clone().drop_guard();
+        let (sessions, running, questions) = Default::default();
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        let served = Arc::new(Served { host: self, number, lines, sessions, running, questions });
+
+        let reading = async {
+            let tasks = TaskTracker::new();
+            let ended = stop.run_until_cancelled(served.read(BufReader::new(input), &tasks)).await;
+            stop.cancel();
+            tasks.close();
+            let _ = tokio::time::timeout(LAST_CALLS, tasks.wait()).await;
+            let sessions = std::mem::take(&mut *lock(&served.sessions));
+            for session in sessions {
+                served.host.workspace.forget(&session).await;
+            }
+            drop(served);
+            ended.unwrap_or(Ok(()))
+        };
+        let writing = async {
+            let overdue = async {
+                stop.cancelled().await;
+                tokio::time::sleep(LAST_CALLS).await;
+            };
+            let sent = tokio::select! {
+                sent = wire::send_all(output, outgoing) => sent,
+                () = overdue => Ok(()),
+            };
+            // Once the input has ended, nobody need be listening.
+            let sent = if stop.is_cancelled() { Ok(()) } else { sent };
+            stop.cancel();
+            sent
+        };
+        let (read, written) = tokio::join!(reading, writing);
+        read.and(written)
+    }
+}
+
+impl Served {
+    async fn read(
+        self: &Arc<Self>,
+        mut input: impl AsyncBufRead + Unpin,
+        tasks: &TaskTracker,
+    ) -> io::Result<()> {
+        while let Some(message) = wire::receive::<ToHost<Value>>(&mut input).await? {
+            match message {
+                ToHost::Request { id, body } => {
+                    if let Err(error) = self.begin(id, body, tasks) {
+                        self.reply(id, Err(error)).await;
+                    }
+                }
+                ToHost::Cancel { id } => {
+                    lock(&self.running).get(&id).inspect(|call| call.cancel());
+                }
+                ToHost::Decide { question, decision } => {
+                    if let Some(waiting) = lock(&self.questions).remove(&question) {
+                        let _ = waiting.send(decision);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        id: u64,
+        body: Value,
+        tasks: &TaskTracker,
+    ) -> Result<(), WorkspaceError> {
+        let request = Request::deserialize(body).map_err(|error| {
+            let error = error.to_string();
+            let message = format!("this toolbay cannot read the request ({error:.200}); update it");
+            WorkspaceError::new(code::INVALID_ARGUMENTS, message)
+        })?;
+        let permit = self.host.permits.clone().try_acquire_owned().map_err(|error| {
+            let message = match error {
+                TryAcquireError::Closed => "the workspace is shutting down",
+                TryAcquireError::NoPermits => "the workspace is at its limit of calls; try again",
+            };
+            WorkspaceError::new(code::LIMIT, message)
+        })?;
+        let (served, cancel) = (self.clone(), self.host.stop.child_token());
+        lock(&self.running).insert(id, cancel.clone());
+        tasks.spawn(async move {
+            let result = served.answer(id, request, cancel).await;
+            lock(&served.running).remove(&id);
+            served.reply(id, result).await;
+            drop(permit);
+        });
+        Ok(())
+    }
+
+    async fn reply(&self, id: u64, result: Result<Value, WorkspaceError>) {
+        let done = result.and_then(|result| {
+            wire::encode(&ToClient::Done { id, result }).map_err(|mut error| {
+                error.message = format!("it has run, but its answer is lost: {}", error.message);
+                error
+            })
+        });
+        if let Ok(line) = done.or_else(|error| wire::encode(&ToClient::Failed { id, error })) {
+            let _ = self.lines.send(line).await;
+        }
+    }
+
+    /// A name for the session that no other connection can give.
+    fn private(&self, session: &str) -> String {
+        format!("remote {} {session}", self.number)
+    }
+
+    fn enter(&self, session: &mut String) -> Result<(), WorkspaceError> {
+        let (mut sessions, name) = (lock(&self.sessions), self.private(session));
+        let full = sessions.len() >= MAX_SESSIONS && !sessions.contains(&name);
+        if full || session.len() > MAX_NAME_BYTES {
+            let message = format!(
+                "a connection has at most {MAX_SESSIONS} sessions, named in {MAX_NAME_BYTES} bytes"
+            );
+            return Err(WorkspaceError::new(code::LIMIT, message));
+        }
+        sessions.insert(name.clone());
+        *session = name;
+        Ok(())
+    }
+
+    async fn answer(
+        self: &Arc<Self>,
+        id: u64,
+        request: Request,
+        cancel: CancellationToken,
+    ) -> Result<Value, WorkspaceError> {
+        let workspace = &self.host.workspace;
+        Ok(match request {
+            Request::Describe {} => json!(workspace.describe().await?),
+            Request::Call(mut call) => {
+                self.enter(&mut call.scope.session)?;
+                let claimed = call.caller.map(|claim| format!(" {claim:.100}")).unwrap_or_default();
+                call.caller = Some(format!("{}{claimed}", self.host.caller));
+                let approver = Arc::new(Relay { served: self.clone(), id });
+                json!(workspace.call(*call, approver, cancel).await)
+            }
+            Request::Read { mut scope, path, max_bytes } => {
+                self.enter(&mut scope.session)?;
+                json!(workspace.read(&scope, &path, max_bytes).await?)
+            }
+            Request::List { mut scope, path } => {
+                self.enter(&mut scope.session)?;
+                json!(workspace.list(&scope, &path).await?)
+            }
+            Request::MarkSeen { mut scope, path, lines } => {
+                self.enter(&mut scope.session)?;
+                workspace.mark_seen(&scope, &path, lines).await?;
+                Value::Null
+            }
+            Request::Save { mut scope, folder, extension, bytes } => {
+                self.enter(&mut scope.session)?;
+                json!(workspace.save(&scope, &folder, &extension, bytes).await?)
+            }
+            Request::Forget { session } => {
+                let session = self.private(&session);
+                lock(&self.sessions).remove(&session);
+                workspace.forget(&session).await;
+                Value::Null
+            }
+        })
+    }
+}
+
+/// Puts one call's questions to the client.
+struct Relay {
+    served: Arc<Served>,
+    id: u64,
+}
+
+/// A question that is withdrawn if it is dropped unanswered.
+struct Open<'a>(&'a Relay, u64);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        let (Relay { served, id }, question) = (self.0, self.1);
+        if lock(&served.questions).remove(&question).is_some() {
+            wire::send_soon(&served.lines, &ToClient::Withdraw { id: *id, question });
+        }
+    }
+}
+
+impl Approver for Relay {
+    fn ask(&self, approval: Approval) -> BoxFuture<'_, Decision> {
+        Box::pin(async move {
+            let (question, (reply, decision)) =
+                (NEXT.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+            lock(&self.served.questions).insert(question, reply);
+            let _open = Open(self, question);
+            let asked = ToClient::Ask { id: self.id, question, approval: approval.into() };
+            match wire::encode(&asked) {
+                Ok(line) => match self.served.lines.send(line).await {
+                    Ok(()) => decision.await.unwrap_or(Decision::Unavailable),
+                    Err(_) => Decision::Unavailable,
+                },
+                Err(_) => Decision::Unavailable,
+            }
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! A workspace on another machine: [`RemoteWorkspace`] is the agent's end, and [`Host`] is the end
+//! beside the files, whose grants are the ones that bind.
+//!
+//! ```no_run
+//! # async fn connect() -> Result<(), toolbay_harness::workspace::WorkspaceError> {
+//! use toolbay_harness::workspace::Workspace;
+//! use toolbay_remote::RemoteWorkspace;
+//!
+//! let workspace = RemoteWorkspace::command(["ssh", "build-box", "toolbay", "workspace"]);
+//! println!("{}", workspace.describe().await?.root);
+//! workspace.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A request is sent once. If the connection is lost it fails, and the next one connects again.
+//! Secrecy and identity are the transport's: ssh's, or the server's tokens behind TLS.
+
+mod client;
+mod connection;
+mod dial;
+mod host;
+mod wire;
+
+pub use client::RemoteWorkspace;
+pub use host::Host;
+
+/// The protocol's name and version: the greeting, and the value of HTTP's `Upgrade` header.
+pub const PROTOCOL: &str = "toolbay-workspace/1";
+
+/// The codes that a remote workspace adds to those of the tools.
+pub mod code {
+    /// There is no connection, and the request was not sent.
+    pub const UNREACHABLE: &str = "unreachable";
+    /// The request was sent and never answered, so it may or may not have been carried out.
+    pub const CONNECTION_LOST: &str = "connection_lost";
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,147 @@
+//! What crosses the connection: the host's greeting, then one JSON object a line in each direction.
+//! An empty line says that its sender is still there.
+
+use std::io;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use toolbay_harness::workspace::{Scope, WorkspaceCall, WorkspaceError};
+use toolbay_runtime::{Approval, Decision, code};
+
+/// Room for the largest file that can be saved, in base64.
+const MAX_LINE_BYTES: usize = 96 << 20;
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A peer that neither sends nor takes a byte for this long is gone.
+const SILENCE: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    Describe {},
+    Call(Box<WorkspaceCall>),
+    Read {
+        scope: Scope,
+        path: String,
+        max_bytes: u32,
+    },
+    List {
+        scope: Scope,
+        path: String,
+    },
+    MarkSeen {
+        scope: Scope,
+        path: String,
+        lines: u64,
+    },
+    Save {
+        scope: Scope,
+        folder: String,
+        extension: String,
+        #[serde(with = "toolbay_runtime::wit::base64_bytes")]
+        bytes: Vec<u8>,
+    },
+    Forget {
+        session: String,
+    },
+}
+
+/// `id` names a request; `question` names one of its approvals.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ToHost<R = Request> {
+    Request { id: u64, body: R },
+    Cancel { id: u64 },
+    Decide { question: u64, decision: Decision },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ToClient {
+    Done { id: u64, result: Value },
+    Failed { id: u64, error: WorkspaceError },
+    Ask { id: u64, question: u64, approval: Box<Approval> },
+    Withdraw { id: u64, question: u64 },
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>, WorkspaceError> {
+    let mut line = serde_json::to_vec(message)
+        .map_err(|error| WorkspaceError::new(code::IO, error.to_string()))?;
+    line.push(b'\n');
+    if line.len() > MAX_LINE_BYTES {
+        let message = "a message to or from a remote workspace has at most 96 MiB";
+        return Err(WorkspaceError::new(code::LIMIT, message));
+    }
+    Ok(line)
+}
+
+async fn patiently<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let silent = || io::Error::new(io::ErrorKind::TimedOut, "the other side was silent for 60 s");
+    timeout(SILENCE, work).await.map_err(|_| silent())?
+}
+
+/// The next line, or `None` at the end. A line that the end cut short is dropped.
+pub(crate) async fn read_line(
+    input: &mut (impl AsyncBufRead + Unpin),
+    most: usize,
+) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    while !line.ends_with(b"\n") {
+        let ready = patiently(input.fill_buf()).await?;
+        let Some(piece) = ready.split_inclusive(|byte| *byte == b'\n').next() else {
+            return Ok(None);
+        };
+        if line.len() + piece.len() > most {
+            return Err(io::Error::other(format!("the other side sent a line over {most} bytes")));
+        }
+        line.extend_from_slice(piece);
+        let taken = piece.len();
+        input.consume(taken);
+    }
+    Ok(Some(line))
+}
+
+/// The next message, or `None` at the end.
+pub(crate) async fn receive<T: DeserializeOwned>(
+    input: &mut (impl AsyncBufRead + Unpin),
+) -> io::Result<Option<T>> {
+    while let Some(line) = read_line(input, MAX_LINE_BYTES).await? {
+        if !line.trim_ascii().is_empty() {
+            let foreign =
+                |error| format!("the other side sent what is not a message ({error:.200})");
+            return serde_json::from_slice(&line)
+                .map(Some)
+                .map_err(|error| io::Error::other(foreign(error.to_string())));
+        }
+    }
+    Ok(None)
+}
+
+/// Sends lines until there can be no more, and heartbeats between them.
+pub(crate) async fn send_all(
+    mut output: impl AsyncWrite + Unpin,
+    mut lines: mpsc::Receiver<Vec<u8>>,
+) -> io::Result<()> {
+    while let Some(line) = timeout(HEARTBEAT, lines.recv()).await.unwrap_or(Some(b"\n".into())) {
+        for piece in line.chunks(64 << 10) {
+            patiently(output.write_all(piece)).await?;
+        }
+        patiently(output.flush()).await?;
+    }
+    patiently(output.shutdown()).await
+}
+
+/// Sends a small message from where nothing can be awaited. If the queue is full, a task waits.
+pub(crate) fn send_soon(lines: &mpsc::Sender<Vec<u8>>, message: &impl Serialize) {
+    let Ok(line) = encode(message) else { return };
+    if let Err(mpsc::error::TrySendError::Full(line)) = lines.try_send(line)
+        && let Ok(runtime) = tokio::runtime::Handle::try_current()
+    {
+        let lines = lines.clone();
+        runtime.spawn(async move { lines.send(line).await });
+    }
+}

@@ -1,0 +1,178 @@
+//! Who is calling. Only the hashes of tokens and cookies are kept, and they are compared in
+//! constant time. What each caller may do is for the routes to say.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use axum::http::{HeaderMap, header};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use toolbay_config::{Audience, Role};
+use toolbay_harness::Caller;
+
+use crate::refusal::{Refusal, Result};
+use crate::{Error, lock, random_hex};
+
+pub(crate) const COOKIE: &str = "toolbay_login";
+pub(crate) const LOGIN_LIFE: Duration = Duration::from_secs(12 * 3600);
+/// One more login of the same admin ends their oldest.
+const MAX_LOGINS_EACH: usize = 32;
+/// A shorter token could be guessed, or be an unset variable.
+const MIN_TOKEN_BYTES: usize = 16;
+
+fn hash(secret: &str) -> String {
+    format!("{:x}", Sha256::digest(secret))
+}
+
+fn same(one: &str, other: &str) -> bool {
+    one.as_bytes().ct_eq(other.as_bytes()).into()
+}
+
+/// A fresh token, and the hash by which a config names it.
+#[non_exhaustive]
+pub struct NewToken {
+    /// What its holder sends.
+    pub secret: String,
+    /// What goes under `server.tokens`.
+    pub sha256: String,
+}
+
+impl NewToken {
+    /// Makes one of 256 random bits, if `name` can be a caller's.
+    pub fn generate(name: &str) -> Result<Self, Error> {
+        check_name(name).map_err(Error::Config)?;
+        let random = random_hex::<32>().map_err(|error| Error::Config(error.to_string()))?;
+        let secret = format!("tb_{random}");
+        Ok(Self { sha256: hash(&secret), secret })
+    }
+}
+
+fn check_name(name: &str) -> Result<(), String> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
+    if (1..=64).contains(&name.len()) && name.bytes().all(plain) {
+        return Ok(());
+    }
+    Err(format!("a token's name has 1 to 64 letters, digits and `-_.@`, which {name:?} has not"))
+}
+
+/// The sender of a request.
+#[derive(Clone, Default)]
+pub(crate) struct Visitor {
+    /// `None` if they are anonymous.
+    pub caller: Option<Caller>,
+    /// The hash of the cookie that they came with, if it is what admitted them.
+    pub login: Option<String>,
+}
+
+impl Visitor {
+    pub fn known(&self) -> Result<&Caller> {
+        let advice = "Send a token as `Authorization: Bearer TOKEN`.";
+        self.caller.as_ref().ok_or_else(|| Refusal::unauthorized(advice))
+    }
+
+    pub fn admin(&self) -> Result<&Caller> {
+        self.among(Audience::Admins)
+    }
+
+    pub fn among(&self, audience: Audience) -> Result<&Caller> {
+        let caller = self.known()?;
+        match audience {
+            Audience::Users => Ok(caller),
+            Audience::Admins if caller.is_admin() => Ok(caller),
+            Audience::Admins => Err(Refusal::forbidden("This is only for admins.")),
+            _ => Err(Refusal::forbidden("This is turned off in the server's config.")),
+        }
+    }
+
+    /// Like [`Self::known`], but an agent that is only for admins is forbidden to all others.
+    pub fn for_agent(&self, name: &str, admin_only: bool) -> Result<&Caller> {
+        if admin_only && !self.caller.as_ref().is_some_and(Caller::is_admin) {
+            return Err(Refusal::forbidden(format!("The agent {name} is only for admins.")));
+        }
+        self.known()
+    }
+}
+
+struct Login {
+    hash: String,
+    caller: Caller,
+    began: Instant,
+}
+
+pub(crate) struct Auth {
+    tokens: Vec<(String, Caller)>,
+    /// The oldest first.
+    logins: Mutex<Vec<Login>>,
+}
+
+impl Auth {
+    pub fn new(settings: &toolbay_config::Server) -> Result<Self, String> {
+        let mut tokens: Vec<(String, Caller)> = Vec::new();
+        for (name, token) in &settings.tokens {
+            check_name(name)?;
+            let (key, hash) = (format!("server.tokens.{name}"), token.sha256.to_lowercase());
+            if hash.len() != 64 || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                let advice = format!("`toolbay serve --new-token {name}` makes one");
+                return Err(format!("{key}.sha256 must be a hash of 64 hex digits; {advice}"));
+            }
+            if tokens.iter().any(|(earlier, _)| *earlier == hash) {
+                return Err(format!("{key} is another name's token too; give each its own"));
+            }
+            let new = if token.role == Role::Admin { Caller::admin } else { Caller::user };
+            tokens.push((hash, new(format!("token:{name}"))));
+        }
+        Ok(Self { tokens, logins: Mutex::default() })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    /// A wrong token is refused. A wrong cookie, such as one from before a restart, counts as none.
+    pub fn identify(&self, headers: &HeaderMap) -> Result<Visitor> {
+        if self.is_open() {
+            return Ok(Visitor { caller: Some(Caller::local()), login: None });
+        }
+        if let Some(given) = headers.get(header::AUTHORIZATION) {
+            let (scheme, token) = given.to_str().unwrap_or("").split_once(' ').unwrap_or_default();
+            let (token, hash) = (token.trim(), hash(token.trim()));
+            // Every hash is compared, whichever matches.
+            let pick = |found, (known, caller): &(String, Caller)| {
+                if same(known, &hash) { Some(caller.clone()) } else { found }
+            };
+            let caller = self.tokens.iter().fold(None, pick);
+            if caller.is_none()
+                || token.len() < MIN_TOKEN_BYTES
+                || !scheme.eq_ignore_ascii_case("bearer")
+            {
+                return Err(Refusal::unauthorized("The server does not know that bearer token."));
+            }
+            return Ok(Visitor { caller, login: None });
+        }
+        let lists = headers.get_all(header::COOKIE).iter().filter_map(|list| list.to_str().ok());
+        let pairs = lists.flat_map(|list| list.split(';')).filter_map(|c| c.trim().split_once('='));
+        let mut hashes = pairs.filter(|(name, _)| *name == COOKIE).take(8).map(|(_, it)| hash(it));
+        let mut logins = lock(&self.logins);
+        logins.retain(|login| login.began.elapsed() < LOGIN_LIFE);
+        let login = hashes.find_map(|hash| logins.iter().find(|login| same(&login.hash, &hash)));
+        let (caller, login) = login.map(|it| (it.caller.clone(), it.hash.clone())).unzip();
+        Ok(Visitor { caller, login })
+    }
+
+    /// Returns the cookie's value.
+    pub fn log_in(&self, caller: &Caller) -> Result<String> {
+        let (secret, mut logins) = (random_hex::<32>()?, lock(&self.logins));
+        let theirs = |login: &Login| login.caller == *caller;
+        if logins.iter().filter(|login| theirs(login)).count() >= MAX_LOGINS_EACH
+            && let Some(oldest) = logins.iter().position(theirs)
+        {
+            logins.remove(oldest);
+        }
+        logins.push(Login { hash: hash(&secret), caller: caller.clone(), began: Instant::now() });
+        Ok(secret)
+    }
+
+    pub fn log_out(&self, visitor: &Visitor) {
+        lock(&self.logins).retain(|login| Some(&login.hash) != visitor.login.as_ref());
+    }
+}

@@ -1,0 +1,143 @@
+//! Takes connections, within limits, and shuts down in order.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use crate::app::App;
+use crate::{Error, routes};
+
+/// Half of the descriptors that a process usually has.
+const MAX_CONNECTIONS: usize = 512;
+/// For a request's head, and so between requests. It is longer than proxies keep idle connections.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// How long cancelled work gets to end, and its last events to be sent.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
+    content-type: application/json\r\n\r\n\
+    {\"error\":{\"code\":\"unavailable\",\"message\":\"The server has too many connections.\"}}";
+
+/// A server that holds its address, and has not begun to answer.
+pub struct Listening {
+    app: Arc<App>,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl Listening {
+    pub(crate) async fn bind(app: Arc<App>) -> Result<Self, Error> {
+        let given = app.settings.listen.clone();
+        let failed = |cause| Error::Listen { address: given.clone(), cause };
+        let malformed = |error| {
+            Error::Config(format!("cannot listen on {given}: {error}; write it as 127.0.0.1:8750"))
+        };
+        let addresses: Vec<_> = lookup_host(&given).await.map_err(malformed)?.collect();
+        if app.auth.is_open() && !addresses.iter().all(|address| address.ip().is_loopback()) {
+            return Err(Error::Config(format!(
+                "with no tokens every caller is an admin, so the server listens only on loopback, \
+                 not on {given}; `toolbay serve --new-token NAME --admin` makes a token"
+            )));
+        }
+        let listener = TcpListener::bind(&addresses[..]).await.map_err(failed)?;
+        Ok(Self { address: listener.local_addr().map_err(failed)?, listener, app })
+    }
+
+    /// Where it listens, with the port that the system chose if it was given 0.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Answers until `stop` is ready. Then it refuses new work, gives calls and runs
+    /// `shutdown_secs` to finish, and cancels the rest.
+    pub async fn serve(self, stop: impl Future<Output = ()>) {
+        let Self { app, listener, address } = self;
+        let project = app.project();
+        tracing::info!(url = format!("http://{address}"), root = project.bay.root(), "listening");
+        drop(project);
+        if app.auth.is_open() {
+            tracing::warn!(
+                "no tokens are configured, so everyone on this machine is an admin, \
+                 and the server listens only on loopback"
+            );
+        }
+        // Meanwhile it still answers, since the work that is left may need approvals.
+        let drain = async {
+            stop.await;
+            app.calls.close();
+            app.runs.close();
+            let (calls, runs) = (app.calls_running(), app.runs.running());
+            tracing::info!(calls, runs, "stopping");
+            let idle = async {
+                while app.calls_running() + app.runs.running() > 0 {
+                    sleep(Duration::from_millis(20)).await;
+                }
+                // A call's permit is back a moment before its answer is on the wire.
+                sleep(Duration::from_millis(100)).await;
+            };
+            let _ = timeout(Duration::from_secs(app.settings.shutdown_secs), idle).await;
+        };
+        tokio::select! {
+            () = accept(&app, listener) => {}
+            () = drain => {}
+        }
+        app.stop.cancel();
+        app.tasks.close();
+        let ended = async {
+            app.tasks.wait().await;
+            app.runs.close_conversations().await;
+        };
+        let _ = timeout(LAST_WORDS, ended).await;
+        tracing::info!("stopped");
+    }
+}
+
+async fn accept(app: &Arc<App>, listener: TcpListener) {
+    let (router, permits) = (routes::router(app), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    loop {
+        let (mut stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::error!(%error, "cannot take a connection");
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let Ok(permit) = permits.clone().try_acquire_owned() else {
+            tokio::spawn(async move { timeout(LAST_WORDS, stream.write_all(FULL)).await });
+            continue;
+        };
+        let conversing = converse(app.clone(), router.clone(), stream, peer);
+        app.tasks.spawn(async move {
+            conversing.await;
+            drop(permit);
+        });
+    }
+}
+
+async fn converse(app: Arc<App>, router: Router, stream: TcpStream, peer: SocketAddr) {
+    let _ = stream.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(64 << 10);
+    let connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
+    let mut connection = std::pin::pin!(connection);
+    if app.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

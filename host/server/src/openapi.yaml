@@ -1,0 +1,285 @@
+openapi: 3.1.0
+info:
+  title: Toolbay
+  description: Tools and agents for one project. Later versions may add fields, event types and codes.
+security: [{token: []}, {cookie: []}]
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the server takes work; 503 while it shuts down
+      security: []
+      responses:
+        '200':
+          description: It does
+          content: {application/json: {schema: {type: object}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /openapi.json:
+    get:
+      operationId: describe
+      summary: This description
+      security: []
+      responses:
+        '200':
+          description: OpenAPI 3.1
+          content: {application/json: {schema: {type: object}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Counts and times, for any token
+      responses:
+        '200':
+          description: Prometheus's text format
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /mcp:
+    post:
+      operationId: mcpSend
+      summary: An MCP message; for admins unless server.mcp says otherwise
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object}}}
+      responses:
+        '200':
+          description: The reply
+          content: {text/event-stream: {schema: {type: string}}}
+        '202': {description: A notification or an answer was taken}
+        default: {$ref: '#/components/responses/Refusal'}
+    get:
+      operationId: mcpListen
+      summary: The stream of an MCP session
+      responses:
+        '200':
+          description: The stream
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: '#/components/responses/Refusal'}
+    delete:
+      operationId: mcpEnd
+      summary: End an MCP session
+      responses:
+        '202': {description: It has ended}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/workspace:
+    get:
+      operationId: connectWorkspace
+      summary: Upgrade to toolbay-workspace/1; for admins unless server.workspace says otherwise
+      responses:
+        '101': {description: The connection is now a remote workspace}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/login:
+    post:
+      operationId: logIn
+      summary: Trade an admin's token for a cookie that lasts 12 hours
+      security: [{token: []}]
+      responses:
+        '204': {description: The cookie is set}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/logout:
+    post:
+      operationId: logOut
+      summary: End the login of the cookie that is sent
+      security: [{}, {cookie: []}]
+      responses:
+        '204': {description: The cookie is cleared}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/settings:
+    get:
+      operationId: getSettings
+      summary: The settings; for admins
+      responses:
+        '200':
+          description: The settings
+          content: {application/json: {schema: {$ref: '#/components/schemas/Settings'}}}
+        default: {$ref: '#/components/responses/Refusal'}
+    put:
+      operationId: changeSettings
+      summary: Change the root of new work, until the server stops; for admins
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Settings'}}}
+      responses:
+        '200':
+          description: The settings
+          content: {application/json: {schema: {$ref: '#/components/schemas/Settings'}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/agents:
+    get:
+      operationId: listAgents
+      summary: The agents that the caller may run
+      responses:
+        '200':
+          description: The agents
+          content: {application/json: {schema: {$ref: '#/components/schemas/Agents'}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/agents/{name}/runs:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: createRun
+      summary: Begin a run; 403 if the agent is only for admins and the caller is not one
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Message'}}}
+      responses:
+        '201': {$ref: '#/components/responses/NewRun'}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/runs:
+    get:
+      operationId: listRuns
+      summary: The caller's runs, the newest first
+      responses:
+        '200':
+          description: The runs
+          content: {application/json: {schema: {$ref: '#/components/schemas/Runs'}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/runs/{run}:
+    parameters: [{$ref: '#/components/parameters/Run'}]
+    get:
+      operationId: getRun
+      summary: One of the caller's runs
+      responses:
+        '200':
+          description: The run
+          content: {application/json: {schema: {$ref: '#/components/schemas/Run'}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/runs/{run}/events:
+    parameters: [{$ref: '#/components/parameters/Run'}]
+    get:
+      operationId: followRun
+      summary: A run's events, to its end
+      parameters: [{name: Last-Event-ID, in: header, schema: {type: integer, minimum: 0}}]
+      responses:
+        '200':
+          description: Each has its number as its id, and as its data a JSON object with a type
+          content: {text/event-stream: {schema: {type: string}}}
+        '204': {description: The run has ended and no event is left}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/runs/{run}/approvals/{approval}:
+    parameters:
+      - {$ref: '#/components/parameters/Run'}
+      - {name: approval, in: path, required: true, schema: {type: integer}}
+    post:
+      operationId: decide
+      summary: Answer an approval; 409 if it is not open
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Decision'}}}
+      responses:
+        '204': {description: The run goes on}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/runs/{run}/cancel:
+    parameters: [{$ref: '#/components/parameters/Run'}]
+    post:
+      operationId: cancelRun
+      summary: Stop a run and its commands
+      responses:
+        '200':
+          description: The run
+          content: {application/json: {schema: {$ref: '#/components/schemas/Run'}}}
+        default: {$ref: '#/components/responses/Refusal'}
+  /v1/runs/{run}/resume:
+    parameters: [{$ref: '#/components/parameters/Run'}]
+    post:
+      operationId: resumeRun
+      summary: Begin another run in the same conversation; 409 while one is under way
+      requestBody:
+        content: {application/json: {schema: {$ref: '#/components/schemas/Reply'}}}
+      responses:
+        '201': {$ref: '#/components/responses/NewRun'}
+        default: {$ref: '#/components/responses/Refusal'}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+    cookie: {type: apiKey, in: cookie, name: toolbay_login}
+  parameters:
+    Run: {name: run, in: path, required: true, schema: {type: string}}
+  responses:
+    Refusal:
+      description: Why not. After 429 and 503, try again.
+      content: {application/json: {schema: {$ref: '#/components/schemas/Refusal'}}}
+    NewRun:
+      description: The run, or its events if Accept is exactly text/event-stream
+      headers: {Location: {schema: {type: string}}}
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/Run'}}
+        text/event-stream: {schema: {type: string}}
+  schemas:
+    Refusal:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties: {code: {type: string}, message: {type: string}}
+    Settings:
+      type: object
+      required: [root]
+      properties: {root: {type: string, description: An absolute path on the server}}
+    Agents:
+      type: object
+      required: [agents]
+      properties:
+        agents:
+          type: array
+          items:
+            type: object
+            required: [name, description, admin_only]
+            properties: {name: {type: string}, description: {type: string}, admin_only: {type: boolean}}
+    Message:
+      type: object
+      additionalProperties: false
+      properties:
+        prompt: {type: string, description: Required in a new conversation}
+        conversation: {type: string, description: One of the caller's with this agent}
+    Reply:
+      type: object
+      additionalProperties: false
+      properties:
+        prompt: {type: string, description: Without it the agent finishes a turn that was cut short}
+    Decision:
+      type: object
+      additionalProperties: false
+      required: [decision]
+      properties: {decision: {enum: [allow, always_allow, deny]}}
+    Runs:
+      type: object
+      required: [runs]
+      properties: {runs: {type: array, items: {$ref: '#/components/schemas/Run'}}}
+    Run:
+      type: object
+      required: [id, agent, conversation, started, status, approvals, outcome, error]
+      properties:
+        id: {type: string}
+        agent: {type: string}
+        conversation: {type: string}
+        started: {type: string, format: date-time}
+        status: {enum: [running, waiting, finished, cancelled, failed]}
+        approvals:
+          type: array
+          items:
+            type: object
+            required: [id, approval]
+            properties: {id: {type: integer}, approval: {$ref: '#/components/schemas/Approval'}}
+        outcome:
+          type: [object, 'null']
+          properties:
+            output: {type: string, description: The last words of the model}
+            stop: {type: string, description: Either done or what ended the run early}
+            reason: {type: [string, 'null']}
+            todos: {type: array, items: {type: object}}
+            replies: {type: integer}
+            spent: {type: object, description: Tokens and dollars of the whole conversation}
+        error: {type: [string, 'null']}
+    Approval:
+      type: object
+      required: [tool, action, reason, severity]
+      properties:
+        tool: {type: string}
+        action: {type: string, description: The question}
+        reason: {type: string}
+        severity: {type: string}
+        command: {type: [string, 'null']}
+        diff: {type: [string, 'null']}
+        always: {type: [string, 'null'], description: What always_allow would allow}
+        rules: {type: array, items: {type: string}}

@@ -1,0 +1,160 @@
+//! The table of routes, and the small ones. Each says itself whom it admits.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, get, post};
+use axum::{Extension, Json, Router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::auth::{COOKIE, LOGIN_LIFE, Visitor};
+use crate::refusal::{Refusal, Result};
+use crate::runs::api as runs;
+use crate::{front, mcp, workspace};
+
+pub(crate) type Shared = State<Arc<App>>;
+pub(crate) type Sender = Extension<Visitor>;
+
+fn table() -> [(&'static str, MethodRouter<Arc<App>>); 16] {
+    [
+        ("/healthz", get(health)),
+        ("/openapi.json", get(async || openapi().map(Json))),
+        ("/metrics", get(metrics)),
+        ("/mcp", post(mcp::answer).get(mcp::answer).delete(mcp::answer)),
+        ("/v1/workspace", get(workspace::connect)),
+        ("/v1/login", post(log_in)),
+        ("/v1/logout", post(log_out)),
+        ("/v1/settings", get(settings).put(change_settings)),
+        ("/v1/agents", get(agents)),
+        ("/v1/agents/{name}/runs", post(runs::create)),
+        ("/v1/runs", get(runs::list)),
+        ("/v1/runs/{run}", get(runs::show)),
+        ("/v1/runs/{run}/events", get(runs::events)),
+        ("/v1/runs/{run}/approvals/{approval}", post(runs::decide)),
+        ("/v1/runs/{run}/cancel", post(runs::cancel)),
+        ("/v1/runs/{run}/resume", post(runs::resume)),
+    ]
+}
+
+pub(crate) fn router(app: &Arc<App>) -> Router {
+    let routes = table().into_iter().fold(Router::new(), |all, (path, it)| all.route(path, it));
+    routes
+        .fallback(async || Refusal::not_found("There is no such route. See /openapi.json."))
+        .method_not_allowed_fallback(async || {
+            Refusal::method_not_allowed("The route takes other methods. See /openapi.json.")
+        })
+        .layer(axum::middleware::from_fn_with_state(app.clone(), front::pass))
+        .with_state(app.clone())
+}
+
+fn openapi() -> Result<Value> {
+    static READ: std::sync::LazyLock<Result<Value, String>> = std::sync::LazyLock::new(|| {
+        let read = toolbay_config::read_yaml(include_bytes!("openapi.yaml"), "openapi.yaml");
+        read.map_err(|error| error.to_string())
+    });
+    let mut description = READ.clone().map_err(Refusal::internal)?;
+    description["info"]["version"] = env!("CARGO_PKG_VERSION").into();
+    Ok(description)
+}
+
+async fn health(State(app): Shared) -> Result<Json<Value>> {
+    app.refuse_if_stopping().map(|()| Json(json!({"status": "ok"})))
+}
+
+async fn metrics(State(app): Shared, Extension(visitor): Sender) -> Result<impl IntoResponse> {
+    visitor.known()?;
+    let remote = workspace::MAX_CONNECTIONS - app.workspaces.available_permits();
+    let text = app.metrics.render(&[
+        ("toolbay_calls_running", "Calls over MCP and from remote agents.", app.calls_running()),
+        ("toolbay_runs_running", "Runs that have not ended.", app.runs.running()),
+        ("toolbay_mcp_sessions", "Open MCP sessions.", app.mcp.sessions().await),
+        ("toolbay_remote_agents", "Connections to the workspace.", remote),
+    ]);
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+fn set_cookie(headers: &HeaderMap, value: &str, seconds: u64) -> impl IntoResponse + use<> {
+    let local = front::host(headers).is_some_and(|host| front::is_loopback(&host));
+    let secure = if local { "" } else { "; Secure" };
+    let cookie =
+        format!("{COOKIE}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}");
+    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)])
+}
+
+async fn log_in(
+    State(app): Shared,
+    Extension(visitor): Sender,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse> {
+    let admin = visitor.admin()?;
+    if visitor.login.is_some() {
+        return Err(Refusal::unauthorized("Log in with a token: a cookie cannot renew itself."));
+    }
+    Ok(set_cookie(&headers, &app.auth.log_in(admin)?, LOGIN_LIFE.as_secs()))
+}
+
+async fn log_out(
+    State(app): Shared,
+    Extension(visitor): Sender,
+    headers: HeaderMap,
+) -> impl IntoResponse {
+    app.auth.log_out(&visitor);
+    set_cookie(&headers, "", 0)
+}
+
+async fn settings(State(app): Shared, Extension(visitor): Sender) -> Result<Json<Value>> {
+    visitor.admin()?;
+    Ok(Json(json!({"root": app.project().bay.root()})))
+}
+
+async fn change_settings(
+    State(app): Shared,
+    Extension(visitor): Sender,
+    body: Body,
+) -> Result<Json<Value>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Change {
+        root: PathBuf,
+    }
+    let caller = visitor.admin()?.id().to_owned();
+    let Change { root } = app.json(body).await?;
+    let change = move || {
+        app.change_root(&root)?;
+        let root = app.project().bay.root().to_owned();
+        tracing::info!(caller, root, "the root was changed");
+        Ok(Json(json!({"root": root})))
+    };
+    tokio::task::spawn_blocking(change).await.map_err(std::io::Error::other)?
+}
+
+async fn agents(State(app): Shared, Extension(visitor): Sender) -> Result<Json<Value>> {
+    let caller = visitor.known()?;
+    let theirs = app.agents.values().filter(|agent| agent.admits(caller)).map(|agent| {
+        let it = agent.config();
+        json!({"name": it.name, "description": it.description, "admin_only": it.admin_only})
+    });
+    Ok(Json(json!({"agents": theirs.collect::<Vec<_>>()})))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_description_has_every_route_and_its_references_lead_somewhere() {
+        let description = openapi().unwrap();
+        let described: Vec<_> = description["paths"].as_object().unwrap().keys().collect();
+        assert_eq!(described, table().map(|(path, _)| path));
+        for rest in description.to_string().split(r##""$ref":"#"##).skip(1) {
+            let pointer = rest.split('"').next().unwrap();
+            assert!(description.pointer(pointer).is_some(), "{pointer}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A conversation that passes from run to run, with its events and questions going to the latest.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use futures::future::BoxFuture;
+use serde_json::json;
+use toolbay_harness::{
+    Agent, Approval, Approver, Conversation, Decision, Event, EventKind, Outcome, Start,
+};
+
+use super::run::Run;
+use crate::lock;
+use crate::refusal::Result;
+
+pub(crate) struct Talk {
+    pub conversation: Conversation,
+    listener: Arc<Listener>,
+    /// What its first run is to be told, such as which files were ignored.
+    notes: Vec<String>,
+}
+
+#[derive(Default)]
+struct Listener(Mutex<Weak<Run>>);
+
+impl Listener {
+    fn hear(&self, event: &Event) {
+        // The run sends its last event itself, once the conversation is free again.
+        let last = matches!(event.kind, EventKind::Finished(_) | EventKind::Failed { .. });
+        let run = lock(&self.0).upgrade().filter(|_| !last || !event.tasks.is_empty());
+        run.inspect(|run| run.publish(&json!(event)));
+    }
+}
+
+impl Approver for Listener {
+    fn ask(&self, approval: Approval) -> BoxFuture<'_, Decision> {
+        let run = lock(&self.0).upgrade();
+        Box::pin(async move {
+            match run {
+                Some(run) => run.ask(approval).await,
+                None => Decision::Unavailable,
+            }
+        })
+    }
+}
+
+impl Talk {
+    pub async fn open(agent: &Agent, start: Start) -> Result<Self> {
+        let listener = Arc::<Listener>::default();
+        let hearer = listener.clone();
+        let start = start.approver(listener.clone()).on_event(move |event| hearer.hear(&event));
+        let conversation = agent.start(start).await?;
+        Ok(Self { notes: conversation.notes().into(), conversation, listener })
+    }
+
+    pub async fn send(&mut self, run: &Arc<Run>, prompt: String) -> Result<Outcome, String> {
+        *lock(&self.listener.0) = Arc::downgrade(run);
+        for note in self.notes.drain(..) {
+            run.publish(&json!({"type": "notice", "message": note}));
+        }
+        let outcome = self.conversation.send(prompt, &run.cancel).await;
+        *lock(&self.listener.0) = Weak::new();
+        outcome.map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,44 @@
+//! Turns a request into a remote workspace's connection, by HTTP's `Upgrade`.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper_util::rt::TokioIo;
+use toolbay_remote::{Host, PROTOCOL};
+
+use crate::app::App;
+use crate::auth::Visitor;
+use crate::refusal::{Refusal, Result};
+
+pub(crate) const MAX_CONNECTIONS: usize = 64;
+
+pub(crate) async fn connect(
+    State(app): State<Arc<App>>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+) -> Result<Response> {
+    let caller = visitor.among(app.settings.workspace)?.id().to_owned();
+    if request.headers().get(header::UPGRADE).is_none_or(|asked| asked != PROTOCOL) {
+        return Err(Refusal::upgrade_required(format!(
+            "This route speaks {PROTOCOL}. Use the same toolbay on both sides, \
+             and have each proxy pass the Upgrade header on."
+        )));
+    }
+    app.refuse_if_stopping()?;
+    let permit = app.workspaces.clone().try_acquire_owned();
+    let permit = permit.map_err(|it| Refusal::no_permit(&it, MAX_CONNECTIONS, "remote agents"))?;
+    let host = Host::new(app.project().workspace.clone()).caller(&caller);
+    let host = host.permits(app.calls.clone()).stop_on(&app.stop);
+    app.tasks.spawn(async move {
+        let Ok(stream) = hyper::upgrade::on(request).await else { return };
+        let (input, output) = tokio::io::split(TokioIo::new(stream));
+        let problem = host.serve(input, output).await.err().map(|error| error.to_string());
+        drop(permit);
+        tracing::info!(caller, problem, "a remote agent left");
+    });
+    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, PROTOCOL)];
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
+}
