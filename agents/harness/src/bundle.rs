@@ -99,6 +99,10 @@ impl Folder {
             Error::Config(format!("{label}: {}", visible_line(&problem, 500)))
         };
         let AgentFile(mut keys) = read_yaml(&bytes, &label)?;
+        // A failed copy of `coder` must not pass for an agent that never asks.
+        if keys.is_empty() {
+            return Err(fail(&label, "it is empty; give it at least `preset: coding`".into()));
+        }
         let (prompt, tool_files) =
             (keys.shift_remove("prompt_file"), keys.shift_remove("tool_files"));
         if let Self::Disk(folder) = self {

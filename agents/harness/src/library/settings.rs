@@ -105,6 +105,9 @@ impl Search<'_> {
                 }
             }
             Some(_) if !may_widen => ignored.push("hooks"),
+            Some(_) if owner == Owner::Managed => {
+                self.notes.push(format!("The hooks in {label} do not run, since `hooks` is off."));
+            }
             _ => {}
         }
         if !ignored.is_empty() {
@@ -179,6 +182,9 @@ impl Search<'_> {
                 }
                 let ours = ["command", "args", "timeout", "if", "async"];
                 keys.retain(|key, value| ours.contains(&key.as_str()) && !value.is_null());
+                if let Some(secs) = hook["timeout"].as_str().and_then(|text| text.parse().ok()) {
+                    keys.insert("timeout".into(), Value::Number(secs));
+                }
                 let command = HookCommand::deserialize(Value::Object(keys));
                 commands.push(command.map_err(|error| format!("a {event} hook: {error}"))?);
             }

@@ -1,0 +1,65 @@
+//! `AGENTS.md` and its like.
+
+use crate::*;
+
+#[tokio::test]
+async fn all_kinds_are_read_once_each() {
+    let desk = Desk::new(&[
+        ("AGENTS.md", "Rule A. See @docs/more.md, and not `@docs/code.md`.\n"),
+        ("CODER.md", "\u{feff}Rule B.\r\n"),
+        ("docs/more.md", "Rule C. @../AGENTS.md\n"),
+        ("docs/code.md", "Not a rule."),
+        (".claude/rules/deep/style.md", "Rule D."),
+        ("../home/.claude/CLAUDE.md", "Rule E."),
+    ]);
+    std::os::unix::fs::symlink("AGENTS.md", desk.project.path("CLAUDE.md")).unwrap();
+    let (builder, model) = desk.agent([write("a.txt"), done(), done()]);
+    desk.run(builder.clone()).await;
+    let (request, rules) = (last(&model), ["Rule E.", "Rule A.", "Rule C.", "Rule B.", "Rule D."]);
+    let text = said(&request);
+    assert!(rules.map(|rule| text.find(rule).unwrap()).is_sorted(), "{text}");
+    assert_eq!(text.matches("Rule A.").count(), 1);
+    lacks(&text, "Not a rule.");
+    lacks(&results(&request)[0].text, "Rule");
+    desk.run(builder.set("project_instructions", false)).await;
+    lacks(&said(&last(&model)), "Rule");
+}
+
+#[tokio::test]
+async fn a_big_one_is_shown_from_its_start_and_must_be_read_before_it_is_replaced() {
+    let big: String = (1..=9000).map(|line| format!("rule {line}\n")).collect();
+    let desk = Desk::new(&[("AGENTS.md", &big), ("CODER.md", "Small.\n")]);
+    let replace =
+        Turn::call("write_file", json!({"path": "AGENTS.md", "content": "", "overwrite": true}));
+    let (builder, model) = desk.agent([replace, write("CODER.md"), done()]);
+    desk.run(builder).await;
+    has(
+        &said(&last(&model)),
+        "rule 2110\n[Only the start of AGENTS.md is shown. Read the rest with read_file offset=2111.]",
+    );
+    assert_eq!(
+        (desk.project.text("AGENTS.md"), desk.project.text("CODER.md")),
+        (big, "new\n".into())
+    );
+}
+
+#[tokio::test]
+async fn they_bring_in_nothing_that_read_file_could_not() {
+    let mut desk = Desk::new(&[
+        ("AGENTS.md", "@.env @ours.key @../outside.txt"),
+        (".env", "SECRET"),
+        ("ours.key", "SECRET"),
+        ("../outside.txt", "SECRET"),
+    ]);
+    let config = toolbay_policy::Permissions::new().deny("Read(.env)".parse().unwrap());
+    desk.project = desk
+        .project
+        .link("CLAUDE.md", ".env")
+        .link("CODER.md", "../outside.txt")
+        .with(|bay| bay.permissions(config));
+    let (builder, model) = desk.agent([done()]);
+    let mut conversation = desk.open(builder.set("permissions.deny", json!(["Read(*.key)"]))).await;
+    say(&mut conversation, "go").await;
+    lacks(&said(&last(&model)), "SECRET");
+    assert_eq!(conversation.notes().len(), 4, "{:?}", conversation.notes());
+}

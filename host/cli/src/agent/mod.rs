@@ -1,0 +1,174 @@
+//! `toolbay agent`: sets an agent up from a bundle and the config, and runs it on one prompt or
+//! hands it to the chat.
+
+mod headless;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use toolbay_config::Config;
+use toolbay_harness::{
+    Agent, Builder, Caller, Error, LocalWorkspace, Mode, Places, Start, Workspace,
+};
+use toolbay_runtime::Status;
+
+use crate::setup::{self, Setup};
+use crate::{Exit, ui};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  toolbay agent                                      Chat with coder
+  toolbay agent -p 'the add() test fails, fix it'    Run one prompt, and print the answer
+  toolbay agent assistant -p 'what is due?' --json   Print each event as a line of JSON
+  toolbay agent --resume -p 'now add a test'         Go on with the latest conversation here
+
+Set TOOLBAY_MODEL or --model, and the provider's key: ANTHROPIC_API_KEY or OPENAI_API_KEY.";
+
+const DEFAULT_AGENT: &str = "coder";
+/// One byte more than a message may have, so that the harness can say so.
+const MAX_PROMPT_BYTES: u64 = (4 << 20) + 1;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// coder, assistant, or a folder in `agents` beside your config [default: coder]
+    name: Option<String>,
+    /// Answer this and exit; `-` reads it from standard input
+    #[arg(short, long, allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// The model [default: the config's agent.model, or TOOLBAY_MODEL]
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+    /// Work elsewhere: a command that runs `toolbay workspace`, or a server's URL with TOOLBAY_TOKEN
+    #[arg(long, value_name = "COMMAND|URL")]
+    workspace: Option<String>,
+    /// Print each event as a line of JSON
+    #[arg(long, requires = "prompt")]
+    json: bool,
+    /// Go on with a conversation [default: the latest in this root]
+    #[arg(long, value_name = "ID", num_args = 0..=1)]
+    resume: Option<Option<String>>,
+    /// The permission mode: default, acceptEdits, plan, dontAsk or bypassPermissions
+    #[arg(long)]
+    mode: Option<Mode>,
+    /// Set one of the agent's options, such as max_turns=20 or budget.dollars=2
+    #[arg(long, value_name = "KEY=VALUE", value_parser = option)]
+    set: Vec<(String, Value)>,
+    /// Print all of the agent's options as JSON, and exit
+    #[arg(long, conflicts_with = "prompt")]
+    show_config: bool,
+}
+
+fn option(text: &str) -> Result<(String, Value), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
+impl From<Error> for Exit {
+    fn from(error: Error) -> Self {
+        use toolbay_harness::models::Error::{Invalid, MissingKey, MissingModel};
+        let status = match &error {
+            Error::Config(_) | Error::Input(_) | Error::NotFound(_) => Status::BadUsage,
+            Error::Model(MissingModel | MissingKey { .. } | Invalid(_)) => Status::BadUsage,
+            Error::Forbidden(_) => Status::Denied,
+            _ => Status::Failed,
+        };
+        Self::new(status, error)
+    }
+}
+
+/// The folders of this machine that agents use.
+pub fn places(config: &Config) -> Places {
+    let mut places = Places::from_env();
+    places.config = config.user_folder().map(Into::into);
+    places
+}
+
+/// The bundle with this name, over the config's `agent` options. It has no workspace yet.
+pub fn builder(name: &str, config: &Config) -> Result<Builder, Exit> {
+    let places = places(config);
+    let bundle = places.bundle(name)?;
+    let builder =
+        Agent::builder().places(places).base(config.agent().options.clone().into()).options(bundle);
+    Ok(if config.flags().trusted { builder.set("trusted", true) } else { builder })
+}
+
+/// The runtime for an agent's workspace: with diagnostics, and with transcripts out of its reach.
+pub fn tools(Setup { builder, config, .. }: Setup) -> toolbay_runtime::Builder {
+    let builder = builder.diagnostics(config.diagnostics().clone());
+    places(&config).state.into_iter().fold(builder, |builder, state| builder.hide(state))
+}
+
+/// The config, and the workspace with the name of its root.
+fn open(args: &Args, flags: &setup::Flags) -> Result<(Config, Arc<dyn Workspace>, String), Exit> {
+    if let Some(given) = &args.workspace {
+        let config = flags.config()?;
+        let remote = crate::workspace::connect(given, flags, &config)?;
+        let info = crate::block_on(remote.describe())?.map_err(|it| Exit::failed(it.message))?;
+        return Ok((config, remote, info.root));
+    }
+    let setup = setup::load(flags)?;
+    let (config, bay) = (setup.config.clone(), tools(setup).build()?);
+    let root = bay.root().to_owned();
+    Ok((config, Arc::new(LocalWorkspace::new(bay)), root))
+}
+
+pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    let (config, workspace, root) = open(&args, flags)?;
+    let ended = work(args, flags, config, workspace.clone(), &root);
+    crate::block_on(workspace.close())?;
+    ended
+}
+
+fn work(
+    args: Args,
+    flags: &setup::Flags,
+    config: Config,
+    workspace: Arc<dyn Workspace>,
+    root: &str,
+) -> Result<(), Exit> {
+    let (name, resume) = choose(&args, &places(&config), root)?;
+
+    let mut agent = builder(&name, &config)?;
+    agent = args.set.into_iter().fold(agent, |agent, (key, value)| agent.set(&key, value));
+    agent =
+        args.mode.into_iter().fold(agent, |agent, mode| agent.set("permissions.mode", json!(mode)));
+    let agent = args.model.into_iter().fold(agent, Builder::model).build()?;
+    if args.show_config {
+        return ui::print(&serde_json::to_string_pretty(agent.config()).map_err(Exit::failed)?);
+    }
+    if agent.config().root.is_some() {
+        return Err(Exit::usage(
+            "the agent's option `root` would pass over your config; use --root",
+        ));
+    }
+
+    let start = Start::new(Caller::local()).workspace(workspace).assume_yes(flags.yes);
+    let Some(prompt) = args.prompt else {
+        return crate::block_on(crate::chat::run(&agent, start, resume, args.mode))?;
+    };
+    let prompt = if prompt == "-" { read_prompt()? } else { prompt };
+    let start = resume.into_iter().fold(start, Start::resume);
+    crate::block_on(headless::run(&agent, start, &prompt, args.mode, args.json))?
+}
+
+/// The agent's name, and the id of the conversation to resume.
+fn choose(args: &Args, places: &Places, root: &str) -> Result<(String, Option<String>), Exit> {
+    let name = || args.name.clone().unwrap_or(DEFAULT_AGENT.into());
+    let Some(wanted) = &args.resume else { return Ok((name(), None)) };
+    let found = places.conversations(&Caller::local()).into_iter().find(|saved| match wanted {
+        Some(id) => saved.id == *id,
+        None => saved.root == root && args.name.as_ref().is_none_or(|name| *name == saved.agent),
+    });
+    match (found, wanted) {
+        (Some(saved), _) => Ok((args.name.clone().unwrap_or(saved.agent), Some(saved.id))),
+        (None, Some(id)) => Ok((name(), Some(id.clone()))),
+        (None, None) => Err(Exit::usage(format!("there is no conversation in {root} to resume"))),
+    }
+}
+
+fn read_prompt() -> Result<String, Exit> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_PROMPT_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
