@@ -31,6 +31,8 @@ pub struct Card {
     answers: Vec<(char, Decision)>,
     reply: Option<oneshot::Sender<Decision>>,
     listens_from: Instant,
+    /// Whether it has been drawn with its keys since then.
+    listening: bool,
 }
 
 impl Card {
@@ -69,6 +71,7 @@ impl Card {
             answers,
             reply: Some(reply),
             listens_from: Instant::now(),
+            listening: false,
         };
         card.wait_for_pause(typing);
         card
@@ -76,6 +79,7 @@ impl Card {
 
     pub fn wait_for_pause(&mut self, typing: bool) {
         self.listens_from = Instant::now() + if typing { PAUSE_WHILE_TYPING } else { PAUSE };
+        self.listening = false;
     }
 
     /// Whether it has been answered, or taken back.
@@ -85,7 +89,7 @@ impl Card {
 
     /// Returns whether the key was for the card.
     pub fn press(&mut self, key: KeyEvent) -> bool {
-        if Instant::now() < self.listens_from {
+        if !self.listening {
             return false;
         }
         let is_letter = |(letter, _): &(char, _)| {
@@ -128,9 +132,10 @@ impl Card {
             body.clear();
         }
         let letters: Vec<_> = self.answers.iter().map(|(letter, _)| letter.to_string()).collect();
-        let keys = match Instant::now() < self.listens_from {
-            true => String::new(),
-            false => format!("{} or enter to answer · esc to stop", letters.join(", ")),
+        self.listening = Instant::now() >= self.listens_from;
+        let keys = match self.listening {
+            false => String::new(),
+            true => format!("{} or enter to answer · esc stops", letters.join(", ")),
         };
         let rows = [title, body, end].concat().into_iter().enumerate();
         let framed =

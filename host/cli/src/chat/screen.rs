@@ -15,6 +15,9 @@ use super::picture::Drawing;
 /// Where a line is cut when there is no terminal to say.
 const PIPE_COLUMNS: usize = 200;
 
+/// Clears this row and all below. From the very first cell, tmux would keep them in its history.
+const ERASE: &str = "\r\x1b[K\x1b[C\x1b[J\r";
+
 /// How the terminal was found, to be put back.
 #[derive(Clone)]
 pub struct Found(Termios);
@@ -164,7 +167,7 @@ impl Screen {
         };
         if !pending.is_empty() || live != self.live {
             // 2026 asks the terminal to show the frame only when it is whole.
-            self.gone |= write(&format!("\x1b[?2026h\r\x1b[J{pending}{live}\x1b[?2026l")).is_err();
+            self.gone |= write(&format!("\x1b[?2026h{ERASE}{pending}{live}\x1b[?2026l")).is_err();
             self.live = live;
         }
     }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod call;
+mod chat;
 mod client;
 mod docs;
 #[cfg(feature = "linked")]
