@@ -1,0 +1,8 @@
+//! Tests of `toolbay serve`: the real binary on a loopback port, with a stand-in for the model.
+
+mod access;
+mod lifecycle;
+mod mcp;
+mod runs;
+mod served;
+mod workspace;

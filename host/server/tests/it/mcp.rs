@@ -1,0 +1,148 @@
+//! MCP over HTTP, by hand, with the official Python client and under the conformance suite.
+
+use std::process::Command;
+
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+use toolbay_test_support::{Project, checkout, peer};
+
+use crate::served::*;
+
+fn post(served: &Served, token: &str) -> RequestBuilder {
+    served.request(token, "POST /mcp").header("accept", "application/json, text/event-stream")
+}
+
+fn message(method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+}
+
+fn initialize(served: &Served, token: &str) -> RequestBuilder {
+    let client = json!({"name": "test", "version": "1"});
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
+    post(served, token).json(&message("initialize", params))
+}
+
+async fn text(request: RequestBuilder) -> String {
+    let all = events(request.send().await.unwrap()).await;
+    let text = all.last().and_then(|(_, reply)| reply["result"]["content"][0]["text"].as_str());
+    text.unwrap_or_else(|| panic!("{all:?}")).into()
+}
+
+pub struct Session<'a> {
+    served: &'a Served,
+    token: &'a str,
+    id: String,
+}
+
+impl<'a> Session<'a> {
+    pub async fn open(served: &'a Served, token: &'a str) -> Self {
+        let response = initialize(served, token).send().await.unwrap();
+        let id = response.headers()["mcp-session-id"].to_str().unwrap().to_owned();
+        let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+        post(served, token).header("mcp-session-id", &id).json(&ready).send().await.unwrap();
+        Self { served, token, id }
+    }
+
+    fn request(&self, token: &str, tool: &str, arguments: Value) -> RequestBuilder {
+        let call = message("tools/call", json!({"name": tool, "arguments": arguments}));
+        post(self.served, token).header("mcp-session-id", &self.id).json(&call)
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> String {
+        text(self.request(self.token, tool, arguments)).await
+    }
+}
+
+/// A call in the stateless revision.
+pub fn stateless(
+    served: &Served,
+    token: &str,
+    tool: &str,
+    arguments: Value,
+) -> impl Future<Output = String> + use<> {
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let call = message("tools/call", json!({"name": tool, "arguments": arguments, "_meta": meta}));
+    let request = post(served, token).header("mcp-protocol-version", "2026-07-28");
+    text(request.header("mcp-method", "tools/call").header("mcp-name", tool).json(&call))
+}
+
+#[tokio::test]
+async fn what_was_read_counts_in_one_session_or_for_one_token() {
+    let served = Served::new(json!({}));
+    let (read, write) =
+        (json!({"path": "a.txt"}), |text| json!({"path": "a.txt", "content": text}));
+    let (one, other) = (Session::open(&served, ADMIN).await, Session::open(&served, ADMIN).await);
+    assert_eq!(one.call("read_file", read.clone()).await, "1\tone");
+    other.call("write_file", write("other session")).await;
+    stateless(&served, ADMIN, "write_file", write("no session")).await;
+    assert_eq!(served.project.text("a.txt"), "one\n");
+    one.call("write_file", write("two\n")).await;
+
+    assert_eq!(stateless(&served, ADMIN, "read_file", read).await, "1\ttwo");
+    stateless(&served, OTHER_ADMIN, "write_file", write("other token")).await;
+    assert_eq!(served.project.text("a.txt"), "two\n");
+    stateless(&served, ADMIN, "write_file", write("three\n")).await;
+    assert_eq!(served.project.text("a.txt"), "three\n");
+}
+
+#[tokio::test]
+async fn sessions_are_private_and_limited() {
+    let served = Served::new(json!({"max_sessions_each": 1}));
+    let session = Session::open(&served, ADMIN).await;
+    let status = async |request: RequestBuilder| request.send().await.unwrap().status();
+    let end = |token| served.request(token, "DELETE /mcp").header("mcp-session-id", &session.id);
+    assert_eq!(status(session.request(OTHER_ADMIN, "list_files", json!({}))).await, 404);
+    assert_eq!(status(end(OTHER_ADMIN)).await, 404);
+    assert_eq!(status(initialize(&served, ADMIN)).await, 429);
+    assert_eq!(status(initialize(&served, OTHER_ADMIN)).await, 200);
+    assert_eq!(status(end(ADMIN)).await, 202);
+    assert_eq!(status(initialize(&served, ADMIN)).await, 200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_over_the_limit_is_refused_and_hanging_up_ends_a_command() {
+    let served = Served::new(json!({"max_calls": 1}));
+    let holding = tokio::spawn(stateless(&served, ADMIN, "run_command", json!({"command": HOLD})));
+    served.wait_for_the_command();
+    let refusal = stateless(&served, OTHER_ADMIN, "list_files", json!({})).await;
+    assert!(refusal.contains("at its limit of calls at once, 1"), "{refusal}");
+    holding.abort();
+    served.wait_for_its_end();
+    assert!(stateless(&served, OTHER_ADMIN, "list_files", json!({})).await.contains("a.txt"));
+}
+
+fn succeeds(command: &mut Command) -> String {
+    let output = command.env("NO_PROXY", "*").env("no_proxy", "*").output().unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{out}{err}");
+    out.into()
+}
+
+#[test]
+fn the_official_client_is_asked_for_approval_in_both_generations() {
+    for (mode, version) in [("legacy", "2025-11-25"), ("auto", "2026-07-28")] {
+        let served = Served::start(Project::new(), &json!({}), &[]);
+        let script = checkout().join("host/server/tests/it/python_client.py");
+        let url = format!("{}/mcp", served.url);
+        let said = succeeds(Command::new(peer("python")).arg(script).args([&url, mode]));
+        assert_eq!((said.trim(), &*served.project.text(".envrc")), (version, "yes"));
+    }
+}
+
+/// The suite fails if a scenario that is not in the list fails, and if one in it passes.
+#[test]
+fn the_conformance_suite_passes_but_for_the_listed_scenarios() {
+    let served = Served::start(Project::new(), &json!({}), &[]);
+    let newer = checkout().join("target/peers/node22/bin/node");
+    let node = if newer.is_file() { newer } else { peer("node") };
+    for revision in ["2025-11-25", "2026-07-28"] {
+        let listed = checkout().join(format!("host/server/tests/conformance/{revision}.yaml"));
+        let mut suite = Command::new(&node);
+        suite.arg(peer("conformance")).current_dir(served.project.outside());
+        suite.args(["server", "--url", &format!("{}/mcp", served.url), "--requirements", revision]);
+        succeeds(suite.arg("--expected-failures").arg(listed));
+    }
+}

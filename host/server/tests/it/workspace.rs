@@ -1,0 +1,50 @@
+//! The server as a remote workspace.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use toolbay_harness::workspace::{Scope, Workspace, WorkspaceCall};
+use toolbay_harness::{Approval, CancellationToken, Decision};
+use toolbay_remote::RemoteWorkspace;
+use toolbay_test_support::Project;
+
+use crate::served::*;
+
+#[tokio::test]
+async fn each_connection_has_its_own_sessions_and_approvals() {
+    let served = Served::new(json!({}));
+    let connect = |token| RemoteWorkspace::server(&served.url, Some(token)).unwrap();
+    for (token, words) in [(NOBODY, "401"), (USER, "only for admins")] {
+        let error = connect(token).describe().await.unwrap_err();
+        assert!(error.is("unreachable") && error.message.contains(words), "{error}");
+    }
+    let call = async |workspace: &RemoteWorkspace, tool: &str, arguments| {
+        let call = WorkspaceCall::new(&Scope::new("same"), tool, arguments);
+        let approver = Arc::new(|_: &Approval| Decision::Allow);
+        workspace.call(call, approver, CancellationToken::new()).await
+    };
+    let (one, other) = (connect(ADMIN), connect(OTHER_ADMIN));
+    let write = json!({"path": "a.txt", "content": "two"});
+    assert_eq!(call(&one, "read_file", json!({"path": "a.txt"})).await.text, "1\tone");
+    assert_eq!(call(&other, "write_file", write.clone()).await.code(), Some("not_read"));
+    assert!(call(&one, "write_file", write).await.ok);
+    assert!(call(&other, "write_file", json!({"path": ".envrc", "content": "asked"})).await.ok);
+    let audit = std::fs::read_to_string(served.project.outside().join("audit.jsonl")).unwrap();
+    assert!(audit.contains("token:other-admin"), "{audit}");
+}
+
+#[test]
+fn the_command_line_takes_a_url_and_a_token() {
+    let (served, here) = (Served::new(json!({})), Project::new().file("a.txt", "local\n"));
+    let mut agent = here.command();
+    agent.args([
+        "agent",
+        "coder",
+        "--workspace",
+        &served.url,
+        "-p",
+        r#"read_file {"path": "a.txt"}"#,
+    ]);
+    let output = agent.envs(served.model.env()).env("TOOLBAY_TOKEN", ADMIN).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), "result: 1\tone", "{output:?}");
+}
