@@ -31,7 +31,7 @@ const MAX_WHOLE_BYTES: u64 = 64 << 20;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Report {
     Text(Matches),
-    /// It matches, and is not text.
+    /// It matches, and is not text: its start says so, or a NUL in what was read of it.
     Binary,
     /// It was not searched.
     TooLarge,
@@ -54,9 +54,9 @@ fn with_lf(mut bytes: Cow<[u8]>, format: Format) -> Cow<[u8]> {
     bytes
 }
 
-fn report(collector: Collector, format: Option<Format>) -> Option<Report> {
+fn report(collector: Collector, is_text: impl FnOnce() -> bool) -> Option<Report> {
     let found = Some(collector.found).filter(|found| found.count > 0)?;
-    Some(if format.is_some() { Report::Text(found) } else { Report::Binary })
+    Some(if is_text() { Report::Text(found) } else { Report::Binary })
 }
 
 fn collector(matcher: &mut Matcher, want: Want, format: Option<Format>) -> Collector<'_> {
@@ -69,7 +69,7 @@ pub(crate) fn search(matcher: &mut Matcher, want: Want, bytes: &[u8]) -> Option<
     let text = format.map_or(bytes.into(), |format| with_lf(format.utf8_bytes(bytes), format));
     let mut collector = collector(matcher, want, format);
     let _ = collector.feed(&text, true);
-    report(collector, format)
+    report(collector, || format.is_some() && memchr(0, &text).is_none())
 }
 
 /// Searches an open file of any size.
@@ -98,6 +98,7 @@ pub(crate) fn stream(
         Splitter { collector: collector(matcher, want, format), open: Vec::new(), long: None };
     let stored = format.unwrap_or(Format::UTF8);
     let (mut decoder, mut offset) = (Decoder::new(stored), 0);
+    let mut is_text = format.is_some();
     loop {
         let bom = if offset == 0 { stored.bom_len() } else { 0 };
         offset += chunk.len() as u64;
@@ -112,6 +113,7 @@ pub(crate) fn stream(
             }
             text.into_bytes().into()
         };
+        is_text = is_text && memchr(0, &text).is_none();
         if lines.push(&with_lf(text, stored)).is_break() {
             break;
         }
@@ -122,7 +124,7 @@ pub(crate) fn stream(
         drop(chunk);
         chunk = file.read(offset, CHUNK_BYTES)?;
     }
-    Ok(report(lines.collector, format))
+    Ok(report(lines.collector, || is_text))
 }
 
 /// Turns chunks that end anywhere into runs of whole lines.

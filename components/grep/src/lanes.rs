@@ -19,19 +19,22 @@ use crate::matcher::{MAX_REGEX_BYTES, line_end};
 /// How far one lane looks ahead, which is wasted if the first match is all that is wanted.
 const LANE_BYTES: usize = 8 << 10;
 
-/// How many bytes each lane takes between two checks.
+/// How many bytes each lane takes in one turn of the loop, and how many between two checks.
 const BLOCK: usize = 16;
+const HOP: usize = 4;
 
-/// A state of the copy: its number, times 256.
+/// A state of the copy: its number, below 128, times 256.
 type State = u16;
 
-/// Where a transition leads that the copy lacks. Nothing leads out of it.
-const LOST: State = 0;
+/// Where a transition leads that the copy lacks. Nothing leads out of it, and no other state has
+/// its top bit.
+const LOST: State = 0x8080;
 
-const LINE_START: State = 1 << 8;
+const LINE_START: State = 0;
 
-/// The next state, at the sum of a state and a byte.
-type Table = [State; 1 << 16];
+/// The next state, at the sum of a state and a byte. Any sum is within it.
+type Table = [State; TABLE_LENGTH];
+const TABLE_LENGTH: usize = (1 << 16) + 256;
 
 /// The DFA's states do not fit its memory.
 pub(crate) struct GaveUp;
@@ -47,7 +50,7 @@ pub(crate) struct Lanes {
     dfa: DFA,
     cache: Cache,
     table: Box<Table>,
-    /// The lazy DFA's name for each state of the copy, from [`LINE_START`] on.
+    /// The lazy DFA's name for each state of the copy.
     originals: Vec<LazyStateID>,
     /// A position in each matching line before `searched` that was not yet asked for, last first.
     found: Vec<usize>,
@@ -68,7 +71,7 @@ impl Lanes {
         let after_newline = start::Config::new().look_behind(Some(b'\n'));
         let first =
             dfa.start_state(&mut cache, &after_newline).ok().filter(|id| !id.is_tagged())?;
-        let table = vec![LOST; 1 << 16].try_into().ok()?;
+        let table = vec![LOST; TABLE_LENGTH].try_into().ok()?;
         Some(Self { dfa, cache, table, originals: vec![first], found: Vec::new(), searched: 0 })
     }
 
@@ -102,7 +105,7 @@ impl Lanes {
         while lanes.iter().all(|lane| lane.rest.len() >= BLOCK) {
             let lost = run(&self.table, text, &mut lanes);
             for (lane, _) in lanes.iter_mut().zip(lost).filter(|(_, lost)| *lost) {
-                self.walk(text, lane, lane.rest.start + BLOCK)?;
+                self.walk(text, lane, lane.rest.start + HOP)?;
             }
         }
         lanes.iter_mut().try_for_each(|lane| self.walk(text, lane, lane.rest.end))
@@ -112,12 +115,12 @@ impl Lanes {
     fn walk(&mut self, text: &[u8], lane: &mut Lane, end: usize) -> Result<(), GaveUp> {
         let (mut at, mut state) = (lane.rest.start, lane.state);
         while at < end {
-            let place = usize::from(state | State::from(text[at]));
+            let place = usize::from(state) + usize::from(text[at]);
             if self.table[place] != LOST {
                 (at, state) = (at + 1, self.table[place]);
                 continue;
             }
-            let original = self.originals[usize::from(state >> 8) - 1];
+            let original = self.originals[usize::from(state >> 8)];
             match self.copy(original, text[at])? {
                 Some(next) => self.table[place] = next,
                 None => (at, state) = (self.finish_line(text, at, original)?, LINE_START),
@@ -134,11 +137,9 @@ impl Lanes {
             return Ok(None);
         }
         let known = self.originals.iter().position(|original| *original == to);
-        let Ok(number) = u8::try_from(known.unwrap_or(self.originals.len()) + 1) else {
-            return Ok(None);
-        };
+        let number @ 0..128 = known.unwrap_or(self.originals.len()) else { return Ok(None) };
         self.originals.extend(known.is_none().then_some(to));
-        Ok(Some(State::from(number) << 8))
+        Ok(Some((number as State) << 8))
     }
 
     /// Runs the lazy DFA from `at` to the end of the line, and returns where the next one starts.
@@ -174,32 +175,35 @@ impl Lanes {
     }
 }
 
-/// Advances all lanes by whole blocks, until one is nearly done or some get lost. It tells which
-/// did, and leaves those at the start of their block.
+/// Advances all lanes until one is nearly done or some get lost. It tells which did, and leaves
+/// those a [`HOP`] before where it noticed.
 #[inline(never)]
 fn run(table: &Table, text: &[u8], lanes: &mut [Lane; 4]) -> [bool; 4] {
     let blocks = |lane: usize| text[lanes[lane].rest.clone()].as_chunks::<BLOCK>().0;
+    let go = |state: State, byte: u8| table[usize::from(state) + usize::from(byte)];
     let mut before = [lanes[0].state, lanes[1].state, lanes[2].state, lanes[3].state];
     let (mut after, mut done) = (before, 0);
     for (((a, b), c), d) in blocks(0).iter().zip(blocks(1)).zip(blocks(2)).zip(blocks(3)) {
-        before = after;
-        // Compilers do not unroll loops for wasm, where each turn also pays for fuel.
-        macro_rules! take {
+        // Unrolled by hand, since each turn of a loop pays for fuel. The checks also keep the
+        // compiler from putting one lane's lookups all before the next one's.
+        macro_rules! hops {
             ($($at:literal)*) => {$(
-                let go = |state: State, byte: u8| table[usize::from(state | State::from(byte))];
-                let [w, x, y, z] = after;
-                after = [go(w, a[$at]), go(x, b[$at]), go(y, c[$at]), go(z, d[$at])];
+                let hop = |state: State, bytes: &[u8; BLOCK]| {
+                    go(go(go(go(state, bytes[$at]), bytes[$at + 1]), bytes[$at + 2]), bytes[$at + 3])
+                };
+                before = after;
+                after = [hop(before[0], a), hop(before[1], b), hop(before[2], c), hop(before[3], d)];
+                done += HOP;
+                if (after[0] | after[1] | after[2] | after[3]) & 0x8000 != 0 {
+                    break;
+                }
             )*};
         }
-        take!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-        done += BLOCK;
-        if after[0].min(after[1]).min(after[2].min(after[3])) == LOST {
-            break;
-        }
+        hops!(0 4 8 12);
     }
     std::array::from_fn(|index| {
         let (lane, lost) = (&mut lanes[index], after[index] == LOST);
-        lane.rest.start += if lost { done - BLOCK } else { done };
+        lane.rest.start += if lost { done - HOP } else { done };
         lane.state = if lost { before[index] } else { after[index] };
         lost
     })

@@ -114,6 +114,14 @@ fn a_binary_file_is_named_and_never_shown() {
 }
 
 #[test]
+fn a_late_nul_makes_a_file_binary() {
+    for lines in [5000, 100_000] {
+        let answer = find("text\n".repeat(lines) + "a\0secret\n", "secret");
+        assert_eq!(answer, "No matches in text. Searched 1 file.\n[Binary file matches: f]");
+    }
+}
+
+#[test]
 fn other_tools_spellings_are_accepted() {
     let project = Project::new().file("a.c", "x\nHit\ny\nhit\n").file("a.h", "hit\n");
     let arguments = json!({
