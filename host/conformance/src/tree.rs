@@ -119,8 +119,12 @@ fn put(path: &Path, entry: &Entry) -> io::Result<()> {
 
 /// Every version of a file gets the same time, so a host that judges changes by time fails.
 pub(crate) fn lay_out(root: &Path, files: &Files) -> io::Result<()> {
-    for (path, entry) in files {
-        let path = root.join(path);
+    for (name, entry) in files {
+        let path = root.join(name);
+        let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != root);
+        if folders.any(Path::is_symlink) {
+            return Err(io::Error::other(format!("the case's {name} lies under a link")));
+        }
         remove(&path)?;
         if let Some(entry) = entry {
             fs::create_dir_all(path.parent().unwrap_or(root))?;
@@ -176,5 +180,20 @@ impl Snapshot {
             self.0.entry(path.clone()).or_insert(Value::Null);
         }
         self.0.into_iter().filter(|(path, now)| before.0.get(path) != Some(now)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_laid_out_through_a_link() {
+        let (root, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::write(elsewhere.path().join("kept"), "").unwrap();
+        let files = json!({"out": {"link": elsewhere.path()}, "out/kept": null});
+        let error = lay_out(root.path(), &serde_json::from_value(files).unwrap()).unwrap_err();
+        assert!(error.to_string().contains("out/kept lies under a link"));
+        assert!(elsewhere.path().join("kept").exists());
     }
 }

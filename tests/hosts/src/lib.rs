@@ -3,6 +3,7 @@
 
 #![cfg(test)]
 
+mod builtins;
 mod conform;
 mod export;
 mod hosts;
