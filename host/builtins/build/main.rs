@@ -67,7 +67,9 @@ fn watch(path: &Path) {
 }
 
 /// `TARGET/components`, so that check, debug and release builds share one build of the guests.
+///
+/// It is found by the lock in the profile's folder: cargo tags a target folder only if it made it.
 fn target_dir(out: &Path) -> PathBuf {
-    let target = out.ancestors().find(|dir| dir.join("CACHEDIR.TAG").is_file());
-    target.unwrap_or(out).join("components")
+    let profile = out.ancestors().find(|dir| dir.join(".cargo-lock").is_file());
+    profile.and_then(Path::parent).unwrap_or(out).join("components")
 }

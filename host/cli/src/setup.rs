@@ -61,7 +61,7 @@ impl Flags {
         flags.timeout_ms = self.timeout_ms;
         flags.audit_log = self.audit_log.clone();
         let config = Config::load(flags).map_err(Exit::usage)?;
-        config.notes().iter().for_each(|note| ui::warn(note));
+        config.notes().iter().for_each(ui::warn);
         Ok(config)
     }
 }

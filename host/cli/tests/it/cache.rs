@@ -51,7 +51,7 @@ fn a_cache_that_others_can_write_is_not_used() {
     fs::create_dir_all(&folder).unwrap();
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
     assert!(read(&project, &["env"]).err.contains("other users can write to it"));
-    assert_eq!(entries(&project), [PathBuf::new(); 0]);
+    assert_eq!(entries(&project), Vec::<PathBuf>::new());
 }
 
 #[test]
