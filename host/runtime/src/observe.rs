@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toolbay_wit::tool::{Failure, Ports};
 
-use crate::{Answer, Approval, Call, Decision, Tool};
+use crate::{Answer, Approval, Call, Decision, Errand, Tool};
 
 /// A witness of every call.
 pub trait Observer: Send + Sync {
@@ -14,6 +14,11 @@ pub trait Observer: Send + Sync {
 
     /// Hears, in place of [`Self::begin`], of a call that named no tool, and of its answer.
     fn unknown(&self, _call: &Call, _caller: Option<&str>, _answer: &mut Answer) {}
+
+    /// Hears that the host itself is about to use the files under `root`.
+    fn errand(&self, _errand: &Errand, _root: &str) -> Option<Arc<dyn Observation>> {
+        None
+    }
 }
 
 /// A call, as an [`Observer`] first sees it.
@@ -85,6 +90,10 @@ impl Witnesses {
             observer.unknown(call, call.caller.as_deref(), &mut answer);
         }
         answer
+    }
+
+    pub fn errand(observers: &[Arc<dyn Observer>], errand: &Errand, root: &str) -> Self {
+        Self(observers.iter().filter_map(|observer| observer.errand(errand, root)).collect())
     }
 
     pub fn wrap(&self, ports: Ports) -> Ports {

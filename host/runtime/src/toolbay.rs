@@ -75,11 +75,6 @@ impl Toolbay {
         self.0.access.root_name()
     }
 
-    /// The builder's root and grant, for the host's own use. No rule or observer applies to it.
-    pub fn access(&self) -> &Access {
-        &self.0.access
-    }
-
     /// Compiles a tool now, or loads it from the cache, so that its first call need not. It blocks.
     pub fn prepare(&self, name: &str) -> Result<(), Failure> {
         let tool = self.tool(name).ok_or_else(|| self.unknown(name))?;
@@ -89,18 +84,27 @@ impl Toolbay {
     /// Runs a call on one of tokio's blocking threads. The runtime needs its timers enabled.
     /// Dropping the future cancels the call.
     pub async fn call(&self, call: Call) -> Answer {
+        self.call_on(call, |job| drop(tokio::task::spawn_blocking(job))).await
+    }
+
+    /// Like [`Self::call`], on the thread to which `spawn` hands the job.
+    #[doc(hidden)]
+    pub async fn call_on(
+        &self,
+        call: Call,
+        spawn: impl FnOnce(Box<dyn FnOnce() + Send>),
+    ) -> Answer {
         let (bay, limits) = (self.clone(), self.limits_for(&call));
         let clock = CancelOnDrop(clock_for(&call, limits));
-        let mut thread = tokio::task::spawn_blocking({
-            let clock = clock.0.clone();
-            move || bay.answer(call, &clock)
-        });
+        let ((reply, mut thread), its_clock) = (tokio::sync::oneshot::channel(), clock.0.clone());
+        spawn(Box::new(move || drop(reply.send(bay.answer(call, &its_clock)))));
         let mut overdue = false;
         loop {
             match tokio::time::timeout(GRACE, &mut thread).await {
                 Ok(Ok(answer)) => return answer,
-                Ok(Err(error)) => {
-                    return Failure::new(code::TRAP, format!("The call failed: {error}.")).into();
+                Ok(Err(_)) => {
+                    let message = "The call's thread ended with no answer: a fault in Toolbay.";
+                    return Failure::new(code::TRAP, message).into();
                 }
                 Err(_) => match clock.0.check() {
                     Err(error) if overdue => return stopped(&error, limits).into(),

@@ -6,13 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
-use toolbay_policy::{CommandLists, Decision, Policy, Rule};
-use toolbay_runtime::ports::Terms;
-use toolbay_runtime::wit::fs::{Change, File, FsRead, FsWrite};
+use toolbay_policy::{CommandLists, Rule};
+use toolbay_runtime::wit::fs::{Change, FsRead, FsWrite};
 use toolbay_runtime::wit::session::{Seen, Span};
 use toolbay_runtime::wit::tool::Ports;
 use toolbay_runtime::{
-    Allowances, Answer, Approver, Call, Capability, Failure, Session, Toolbay, code,
+    Allowances, Answer, Approver, Call, Capability, Errand, Failure, Session, Toolbay, code,
 };
 use toolbay_text::{Start, seen, sniff};
 
@@ -67,15 +66,15 @@ impl LocalWorkspace {
     /// Runs `work` on a thread that may block, with the ports of the scope's root.
     async fn with_ports<T: Send + 'static>(
         &self,
+        name: &str,
         scope: &Scope,
-        work: impl FnOnce(&dyn FsRead, &Ports) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Ports) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (access, folder) = (self.bay.access().clone(), scope.code_root.clone());
-        let terms = Terms::new().session(self.session(&scope.session), "harness");
-        let work = move || {
-            let access = folder.map_or(Ok(access.clone()), |folder| access.within(&folder))?;
-            work(&*access.reader(terms.clone()), &access.ports(terms))
-        };
+        let (bay, mut errand) = (self.bay.clone(), Errand::default());
+        errand.name = format!("workspace:{name}");
+        errand.code_root.clone_from(&scope.code_root);
+        errand.session = self.session(&scope.session);
+        let work = move || bay.run_errand(errand, work);
         let done = tokio::task::spawn_blocking(work).await;
         done.map_err(|error| WorkspaceError::new(code::IO, error.to_string()))?
     }
@@ -141,9 +140,9 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn read(&self, scope: &Scope, path: &str, max_bytes: u32) -> Result<FileStart> {
-        let (bay, path) = (self.bay.clone(), path.to_owned());
-        self.with_ports(scope, move |fs, _| {
-            let file = open(&bay, fs, &path)?;
+        let path = path.to_owned();
+        self.with_ports("read", scope, move |ports| {
+            let file = ports.fs().open(&path)?;
             let (found, bytes) = (file.metadata(), file.read(0, max_bytes.min(MAX_READ_BYTES))?);
             Ok(FileStart { real_path: found.real_path, size: found.size, bytes })
         })
@@ -152,13 +151,13 @@ impl Workspace for LocalWorkspace {
 
     async fn list(&self, scope: &Scope, path: &str) -> Result<Vec<Entry>> {
         let path = path.to_owned();
-        self.with_ports(scope, move |fs, _| entries(fs, &path)).await
+        self.with_ports("list", scope, move |ports| entries(ports.fs(), &path)).await
     }
 
     async fn mark_seen(&self, scope: &Scope, path: &str, lines: u64) -> Result<()> {
-        let (bay, path) = (self.bay.clone(), path.to_owned());
-        self.with_ports(scope, move |fs, ports| {
-            let file = open(&bay, fs, &path)?;
+        let path = path.to_owned();
+        self.with_ports("mark_seen", scope, move |ports| {
+            let file = ports.fs().open(&path)?;
             let (version, start) = (file.version()?, Start::read(&*file)?);
             if let (Some(format), Some(session)) = (sniff(&start.bytes).text(), &ports.session) {
                 let total = seen::total_lines(&*file, &start, format)?;
@@ -189,29 +188,13 @@ impl Workspace for LocalWorkspace {
             return Err(WorkspaceError::new(code::LIMIT, "a saved file has at most 64 MiB"));
         }
         let (folder, extension) = (format!(".toolbay/{folder}"), extension.to_owned());
-        self.with_ports(scope, move |fs, ports| match &ports.write {
-            Some(writer) => save(fs, &**writer, &folder, &extension, &bytes),
-            None => Err(WorkspaceError::new(code::DENIED, "the workspace is read-only")),
-        })
-        .await
+        let work =
+            move |ports: &Ports| save(ports.fs(), ports.fs_write(), &folder, &extension, &bytes);
+        self.with_ports("save", scope, work).await
     }
 
     async fn forget(&self, session: &str) {
         lock(&self.sessions).open.remove(session);
-    }
-}
-
-/// Opens a file that the runtime's rules let `read_file` read unasked, by its name and its real one.
-fn open(bay: &Toolbay, fs: &dyn FsRead, path: &str) -> Result<Box<dyn File>> {
-    let file = fs.open(path)?;
-    let root = PathBuf::from(fs.root_names().pop().unwrap_or_default());
-    let base = Path::new(bay.access().real_root_name());
-    let policy = Policy::new(bay.permissions(), toolbay_policy::Tool::new("read_file"), base);
-    let verdict =
-        policy.read(root.join(path)).and(policy.read(root.join(file.metadata().real_path)));
-    match verdict.decision() {
-        Decision::Allow => Ok(file),
-        _ => Err(WorkspaceError::new(code::DENIED, verdict.reason()).at(path)),
     }
 }
 

@@ -18,7 +18,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use toolbay_runtime::wit::tool::Ports;
 use toolbay_runtime::{
-    Answer, Approval, Builder, Call, Decision, Failure, Observation, Observed, Observer, Status,
+    Answer, Approval, Builder, Call, Decision, Errand, Failure, Observation, Observed, Observer,
+    Status,
 };
 
 use crate::{Error, digest, io_error, lock};
@@ -91,6 +92,14 @@ impl Observer for AuditLog {
 
     fn unknown(&self, call: &Call, caller: Option<&str>, answer: &mut Answer) {
         self.witness(Header::new(call.tool(), caller, &call.arguments().to_string())).end(answer);
+    }
+
+    fn errand(&self, errand: &Errand, root: &str) -> Option<Arc<dyn Observation>> {
+        Some(Arc::new(self.witness(Header {
+            root: Some(root.into()),
+            code_root: errand.code_root.as_deref().map(clip),
+            ..Header::new(&errand.name, errand.caller.as_deref(), "{}")
+        })))
     }
 }
 

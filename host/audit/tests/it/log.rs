@@ -3,8 +3,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolbay_audit::{AuditLog, Error, Records, verify};
+use toolbay_runtime::policy::Permissions;
 use toolbay_runtime::ports::version_of;
-use toolbay_runtime::{Approval, Decision, Grant, Value};
+use toolbay_runtime::wit::fs::Change;
+use toolbay_runtime::wit::tool::Ports;
+use toolbay_runtime::{Approval, Decision, Errand, Grant, Value, wit};
 use toolbay_test_support::{Call, Project, json};
 
 fn logged(project: Project) -> (Project, PathBuf) {
@@ -219,4 +222,41 @@ fn a_log_that_was_moved_away_is_followed_by_a_new_one() {
     project.call("read_file", json!({"path": "a.txt"}));
     assert_eq!(verify(path.with_extension("1"), None).unwrap().records, 5);
     assert_eq!(verify(&path, None).unwrap().records, 1);
+}
+
+#[test]
+fn the_hosts_own_errands_are_ruled_and_logged() {
+    let rules = ["Read(private/key)", "Edit(fixed)"].map(|rule| rule.parse().unwrap());
+    let rules = rules.into_iter().fold(Permissions::new(), Permissions::deny);
+    let project = Project::new().file("private/key", "").file("private/note", "");
+    let (project, path) = logged(project.with(|builder| builder.permissions(rules)));
+    let mut errand = Errand::default();
+    (errand.name, errand.caller) = ("chore".into(), Some("someone".into()));
+    let run = |work: &dyn Fn(&Ports) -> wit::Result<()>| {
+        project.bay().run_errand(errand.clone(), work).map_err(|error| error.code)
+    };
+    let open = |path: &str| run(&|ports| ports.fs().open(path).map(drop));
+    let create = |path: &str| {
+        let change = Change::Create { path: path.into(), content: Vec::new() };
+        run(&|ports| ports.fs_write().commit(vec![change.clone()]).map(drop))
+    };
+
+    assert_eq!(open("missing"), Err("not_found".into()));
+    assert_eq!(
+        [open("private/key"), create("fixed"), create(".envrc")],
+        [0; 3].map(|_| Err("denied".into()))
+    );
+    assert_eq!([open("private/note"), create("free")], [Ok(()), Ok(())]);
+    let listed = run(&|ports| {
+        let listing = ports.fs().list_folders(&["private".into()], false).remove(0)?;
+        assert_eq!(listing.entries.iter().map(|it| &it.name).collect::<Vec<_>>(), ["note"]);
+        Ok(())
+    });
+    assert_eq!(listed, Ok(()));
+
+    let calls: Vec<_> = records(&path).into_iter().filter(|it| it["type"] == "call").collect();
+    let statuses: Vec<_> = calls.iter().map(|call| &call["outcome"]["status"]).collect();
+    assert_eq!(statuses, ["denied", "denied", "denied", "done", "done", "done"]);
+    assert_eq!((&calls[4]["tool"], &calls[4]["caller"]), (&json!("chore"), &json!("someone")));
+    assert_eq!(operation(&calls[4], "create")["path"], "free");
 }

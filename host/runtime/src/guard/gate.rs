@@ -15,7 +15,7 @@ use toolbay_wit::process::{Command, Invocation};
 use toolbay_wit::tool::{Capability, Failure};
 
 use super::ask::{Asker, Details, Request, permit};
-use super::{ForRuntime, card, policy_tool};
+use super::{ForRuntime, card, policy_tool, without_questions};
 use crate::observe::Witnesses;
 use crate::{Call, Tool, lock};
 
@@ -276,16 +276,7 @@ impl Gate for Guard {
         let (saved, changes): (Vec<_>, Vec<_>) =
             all.iter().partition(|planned| is_saved_output(planned));
         if !saved.is_empty() {
-            let rules = self.permissions.deny_rules().iter().cloned();
-            let mode = if self.permissions.binds(Mode::Plan) {
-                Mode::Plan
-            } else {
-                Mode::BypassPermissions
-            };
-            permit(&self.edits(
-                &self.policy(&rules.fold(Permissions::new().mode(mode), Permissions::deny)),
-                &saved,
-            ))?;
+            permit(&self.edits(&self.policy(&without_questions(&self.permissions)), &saved))?;
         }
         let Some(first) = changes.first() else { return Ok(()) };
         let guarded: Vec<_> = changes.iter().filter(|planned| planned.protected).collect();

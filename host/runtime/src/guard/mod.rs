@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use gate::Guard;
-use toolbay_policy::{self as policy, CommandLists, Permissions, Policy};
+use toolbay_policy::{self as policy, CommandLists, Mode, Permissions, Policy};
 
 use self::approver::{Allowances, Approver};
 use crate::{Builder, Call, Tool, ToolConfig, Toolbay};
@@ -43,6 +43,12 @@ impl ForRuntime {
 
 fn policy_tool(tool: &Tool) -> policy::Tool {
     policy::Tool::new(tool.name()).kind(tool.kind())
+}
+
+/// Only what forbids outright: the deny rules, and the mode if it is `plan`.
+pub(crate) fn without_questions(permissions: &Permissions) -> Permissions {
+    let mode = if permissions.binds(Mode::Plan) { Mode::Plan } else { Mode::BypassPermissions };
+    permissions.deny_rules().iter().cloned().fold(Permissions::new().mode(mode), Permissions::deny)
 }
 
 /// What one tool holds.
