@@ -22,6 +22,7 @@ pub const PROTECTED: &[&str] = &[
     ".github/workflows",
     ".cargo",
     ".claude",
+    ".agents",
     "toolbay.yaml",
     "toolbay.lock",
 ];

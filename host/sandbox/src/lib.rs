@@ -102,7 +102,9 @@ impl Sandbox {
 impl Process for Sandbox {
     fn run(&self, command: &Command, grant: &Grant, clock: &Clock) -> Result<Outcome> {
         let machine = self.machine()?;
-        let mut outcome = run::run(machine, command, grant, clock)?;
+        // A subagent's root may be a protected folder, such as `.git/hooks`.
+        let read_only = grant.protects("").then(|| grant.clone().with_write_roots::<&Path>([]));
+        let mut outcome = run::run(machine, command, read_only.as_ref().unwrap_or(grant), clock)?;
         if let Some(cause) = machine.no_bubblewrap.get()
             && !self.told_of_fallback.swap(true, Ordering::Relaxed)
         {

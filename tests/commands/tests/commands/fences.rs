@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use toolbay_runtime::Grant;
 use toolbay_runtime::wit::process::{Command, Invocation};
 use toolbay_sandbox::{Mode, Sandbox, SandboxOptions};
-use toolbay_test_support::{json, wait_until};
+use toolbay_test_support::{Call, json, wait_until};
 
 use crate::stage::{SECRET, Stage, again, fails, granting, passes, prepare, role, sh, works};
 
@@ -20,6 +20,7 @@ everywhere! {
     denied_paths_in_a_read_only_project,
     denied_paths_in_a_writable_project,
     protected_files,
+    a_protected_folder_as_the_root,
     a_git_file_that_names_anothers_repository,
     a_server_reads_and_cannot_write,
 }
@@ -160,6 +161,21 @@ fn denied_paths_in_a_writable_project(stage: &Stage) {
     assert!(!sh(&project, "chmod 700 conf/deep; cat conf/deep/b.pem").text.contains(SECRET));
     prepare(project.root(), "chmod 700 conf/deep");
     assert_eq!([project.text(".env"), project.text("conf/new")], [SECRET, "new\n"]);
+}
+
+fn a_protected_folder_as_the_root(stage: &Stage) {
+    let project = stage.project().file(".git/hooks/kept", "").file("src/kept", "");
+    for (folder, is_writable) in [(".git/hooks", false), (".git", false), ("src", true)] {
+        let command = json!({"command": "python3 -c 'open(\"made\", \"w\")'"});
+        let answer = project.run(Call::new("run_command", command).var("code_root", folder));
+        assert_eq!(project.path(folder).join("made").exists(), is_writable, "{}", answer.text);
+        assert_eq!(
+            answer.text.contains("read-only for this tool"),
+            !is_writable,
+            "{}",
+            answer.text
+        );
+    }
 }
 
 fn protected_files(stage: &Stage) {
