@@ -153,6 +153,10 @@ fn describe(findings: &Findings) -> String {
         page.row(("none", DIM), "toolbay.yaml", "the defaults apply");
     }
     findings.commands.iter().for_each(|commands| page.commands(commands));
+    if findings.commands.is_empty() {
+        page.heading("Commands");
+        page.row(("off", DIM), "run_command", "no tool that is enabled runs commands");
+    }
     page.heading("Language servers");
     for server in &findings.language_servers {
         let advice = match &server.install {

@@ -5,7 +5,7 @@ use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction, Elicitat
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use tokio::sync::{mpsc, oneshot};
-use toolbay_runtime::{Approval, Approver, Decision, Severity, json};
+use toolbay_runtime::{Approval, Approver, Decision, json};
 
 /// A question from a call's thread, and where its answer goes.
 pub(crate) type Question = (Approval, oneshot::Sender<Decision>);
@@ -35,7 +35,7 @@ fn fenced(language: &str, text: &str) -> String {
 }
 
 pub(crate) fn form(approval: &Approval) -> Result<ElicitRequestParams, ErrorData> {
-    let risk = if approval.severity == Severity::High { "High risk. " } else { "" };
+    let risk = approval.severity.warning().map(|risk| format!("{risk}. ")).unwrap_or_default();
     let mut parts = vec![approval.action.clone(), format!("{risk}{}", approval.reason)];
     parts.extend(approval.command.as_deref().map(|command| fenced("sh", command)));
     parts.extend(approval.diff.as_deref().map(|diff| fenced("diff", diff)));

@@ -35,6 +35,17 @@ pub enum Severity {
     Critical,
 }
 
+impl Severity {
+    /// What to say before a question of this severity, if it is high or worse.
+    pub fn warning(self) -> Option<&'static str> {
+        match self {
+            Self::Low | Self::Medium => None,
+            Self::High => Some("High risk"),
+            Self::Critical => Some("Critical risk"),
+        }
+    }
+}
+
 impl std::fmt::Display for Severity {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(match self {

@@ -9,7 +9,7 @@ use futures::channel::oneshot;
 use futures::future::BoxFuture;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush};
-use toolbay_runtime::{Approval, Approver, Decision, Severity};
+use toolbay_runtime::{Approval, Approver, Decision};
 
 use super::{BOLD, DIM, RED, colour_diffs};
 
@@ -26,7 +26,7 @@ impl Terminal {
     /// What is asked, without the choices.
     pub fn card(approval: &Approval) -> String {
         let Approval { action, reason, .. } = approval;
-        let risk = if approval.severity == Severity::High { "High risk. " } else { "" };
+        let risk = approval.severity.warning().map(|risk| format!("{risk}. ")).unwrap_or_default();
         let mut card =
             format!("\n{BOLD}{action}{BOLD:#}\n{RED}{risk}{RED:#}{DIM}{reason}{DIM:#}\n");
         for (index, line) in approval.command.iter().flat_map(|command| command.lines()).enumerate()

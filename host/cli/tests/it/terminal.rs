@@ -54,3 +54,14 @@ fn a_protected_file_asks_with_its_diff() {
         assert_eq!(project.path(".envrc").exists(), status == 0);
     }
 }
+
+#[test]
+fn a_critical_question_says_so() {
+    let config = "tools: {write_file: {approval: {required: true, severity: critical}}}";
+    let project = Project::new().file("toolbay.yaml", config);
+    let mut pty = on_terminal(&project, &["call", "write_file", "path=a", "content=b"]);
+    pty.expect("Critical risk. ");
+    pty.expect("Allow? ");
+    pty.send("\n");
+    assert_eq!(pty.finish().0, Some(3));
+}

@@ -47,3 +47,9 @@ fn it_fails_if_the_grant_cannot_be_enforced() {
         "{page}"
     );
 }
+
+#[test]
+fn it_says_so_if_no_tool_runs_commands() {
+    let (status, page, _) = doctor("tools: {run_command: {enabled: false}}", &[]);
+    assert!(status == 0 && page.contains("no tool that is enabled runs commands"), "{page}");
+}
