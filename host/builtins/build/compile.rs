@@ -11,6 +11,9 @@ use std::{env, io};
 
 const TARGET: &str = "wasm32-wasip2";
 
+/// A short call then never grows its memory, which costs the host two system calls.
+const INITIAL_HEAP: &str = "-Clink-arg=--initial-heap=262144";
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn rustc(args: &[&str]) -> Result<String> {
@@ -118,6 +121,7 @@ impl Compiler {
             .args(["rustc", "--locked", "--lib", "--crate-type=cdylib", "--profile=component"])
             .args(["--target", TARGET, "--package", &package, "--target-dir"])
             .arg(&self.target_dir)
+            .args(["--", INITIAL_HEAP])
             .stdout(Stdio::null())
             .status()?;
         if !status.success() {

@@ -25,5 +25,5 @@ pub fn run(_: Args, flags: &setup::Flags) -> Result<(), Exit> {
     let stdio = Stdio::take()?;
     let setup::Setup { builder, config, .. } = setup::load(flags)?;
     let bay = builder.diagnostics(config.diagnostics().clone()).build()?;
-    Ok(crate::block_on(stdio.serve(Server::new(bay)))??)
+    Ok(stdio.serve(Server::new(bay))?)
 }

@@ -5,6 +5,7 @@
 //! clients that see it discard the rest.
 
 mod approval;
+mod baton;
 mod running;
 mod stdio;
 
@@ -20,6 +21,7 @@ use toolbay_runtime::{
     Allowances, Call, CancellationToken, Capability, Map, Session, Tool, Toolbay, Value,
 };
 
+use crate::baton::Baton;
 use crate::running::{Parking, Running};
 pub use crate::stdio::Stdio;
 
@@ -43,13 +45,14 @@ pub struct Server {
     parking: Arc<Parking>,
     /// Stops the calls that may be running commands.
     stop_commands: CancellationToken,
+    baton: Option<Baton>,
 }
 
 impl Server {
     /// A server with a session of its own.
     pub fn new(bay: Toolbay) -> Self {
         let (session, allowances, parking, stop_commands) = Default::default();
-        Self { bay, session, allowances, caller: None, parking, stop_commands }
+        Self { bay, session, allowances, caller: None, parking, stop_commands, baton: None }
     }
 
     /// Says who is calling, for the audit log. Default: `mcp:` and the name that the client gives.
@@ -77,7 +80,7 @@ impl Server {
         if tool.capabilities().contains(&Capability::Process) {
             call = call.cancel_on(self.stop_commands.clone());
         }
-        Running::start(self.bay.clone(), call, approval::can_ask(context))
+        Running::start(self.bay.clone(), self.baton.clone(), call, approval::can_ask(context))
     }
 }
 

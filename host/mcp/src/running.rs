@@ -22,6 +22,7 @@ use tokio::time::Instant;
 use toolbay_runtime::{Answer, Call, Decision, Toolbay};
 
 use crate::approval::{self, Question, Relay};
+use crate::baton::Baton;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -67,13 +68,19 @@ async fn report_progress(tool: &str, context: &RequestContext<RoleServer>) {
 }
 
 impl Running {
-    pub fn start(bay: Toolbay, mut call: Call, can_ask: bool) -> Self {
+    pub fn start(bay: Toolbay, baton: Option<Baton>, mut call: Call, can_ask: bool) -> Self {
         let (relay, questions) = mpsc::unbounded_channel();
         if can_ask {
             call = call.approver(Arc::new(Relay(relay)));
         }
         let made = call.clone();
-        Self { call, answer: Box::pin(async move { bay.call(made).await }), questions }
+        let answer = Box::pin(async move {
+            match baton {
+                Some(baton) => bay.call_on(made, |job| baton.pass(job)).await,
+                None => bay.call(made).await,
+            }
+        });
+        Self { call, answer, questions }
     }
 
     pub async fn drive(

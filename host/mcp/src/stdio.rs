@@ -15,7 +15,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use toolbay_runtime::CancellationToken;
 
-use crate::Server;
+use crate::{Server, baton};
 
 /// How long commands may go on after the input has ended, so that a quick one in a piped script
 /// is still answered.
@@ -81,8 +81,12 @@ impl Stdio {
         Ok((input, output))
     }
 
-    /// Serves until the input ends.
-    pub async fn serve(self, server: Server) -> io::Result<()> {
+    /// Serves until the input ends. It blocks, and brings its own async runtime.
+    pub fn serve(self, server: Server) -> io::Result<()> {
+        baton::run(|baton| self.serve_async(Server { baton: Some(baton), ..server }))?
+    }
+
+    async fn serve_async(self, server: Server) -> io::Result<()> {
         let (input, output) = self.open()?;
         let (ended, stop_commands) = (CancellationToken::new(), server.stop_commands.clone());
         let _stop_at_the_end = stop_commands.clone().drop_guard();
