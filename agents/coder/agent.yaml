@@ -1,4 +1,5 @@
-# To change this agent, copy this folder to agents/coder beside your toolbay.yaml.
+# To change this agent, save what `toolbay agent coder --show-config` prints as
+# agents/coder/agent.yaml beside your toolbay.yaml.
 version: 1
 preset: coding
 description: Reads, changes and tests the code of a project.

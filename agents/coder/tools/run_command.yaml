@@ -5,4 +5,3 @@ approval:
   severity: high
   timeout_secs: 600
   on_timeout: deny
-  action: "Run {{ input.command }}{% if input.args %} {{ input.args | join(' ') }}{% endif %}?"

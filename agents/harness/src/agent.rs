@@ -107,6 +107,13 @@ pub struct Builder {
     adjustments: Vec<Adjustment>,
 }
 
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = formatter.debug_struct("Builder");
+        fields.field("base", &self.base).field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
 impl Builder {
     /// Sets the preset. Default: [`Preset::Coding`].
     pub fn preset(self, preset: Preset) -> Self {
@@ -189,7 +196,8 @@ impl Builder {
     }
 
     /// Adds a whole agent as a subagent. It works in its parent's workspace, with those of its
-    /// tools that its parent has too, under the rules and hooks of both.
+    /// tools that its parent has too, under the rules and hooks of both. A tool of its own
+    /// takes the place of its parent's of that name.
     pub fn subagent(mut self, agent: Agent) -> Self {
         self.parts.agents.push(agent);
         self

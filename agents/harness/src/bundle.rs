@@ -134,6 +134,7 @@ impl Folder {
             let only: Vec<_> = rules.keys().cloned().collect();
             options = options
                 .over(Options::new().set("workspace_tools", json!({"only": only, "rules": rules})));
+            options.1 = true;
         }
         let checked = options.clone().resolve(&Options::new());
         checked.map_err(|error| {

@@ -71,6 +71,19 @@ impl Conversation {
         Some((self.actor.shared.workspace.as_ref()?, &self.actor.scope))
     }
 
+    /// The caller's other conversations with this agent that can go on here, the latest first.
+    /// It blocks.
+    pub fn others(&self) -> Vec<crate::Saved> {
+        let shared = &self.actor.shared;
+        let mut all = shared.agent.places().conversations(&shared.caller);
+        all.retain(|saved| {
+            saved.id != shared.id
+                && saved.agent == self.config().name
+                && saved.is_at(&shared.info.root, shared.address.as_deref())
+        });
+        all
+    }
+
     /// The system prompt.
     pub fn system_prompt(&self) -> &str {
         &self.actor.system
@@ -184,6 +197,9 @@ impl Conversation {
         parts.push(Part::text(input.text));
         let message = Message::new(Role::User, parts);
         actor.record(Record::Message(message.clone()));
+        if let (Some(skill), None) = (input.skill, &input.fork) {
+            actor.record(Record::Skill(skill));
+        }
         match input.fork {
             Some(agent) => actor.fork(&agent, message, cancel).await,
             None => actor.clone().run(cancel.clone()).await,
@@ -208,7 +224,10 @@ impl Conversation {
 
     fn templates(&self) -> std::collections::BTreeMap<&String, &Template> {
         let skills = self.actor.skills.iter().filter(|(_, skill)| skill.for_user);
-        self.commands.iter().chain(skills.map(|(name, skill)| (name, &skill.template))).collect()
+        let skills = skills.map(|(name, skill)| (name, &skill.template));
+        let (trusted, others): (Vec<_>, Vec<_>) = skills.partition(|(_, skill)| skill.trusted);
+        // Of two with one name, the later stays.
+        others.into_iter().chain(&self.commands).chain(trusted).collect()
     }
 
     /// The slash commands, by name.
@@ -233,13 +252,16 @@ impl Conversation {
         let Some(template) = self.templates().get(&name.to_owned()).copied() else {
             return Ok(None);
         };
-        let mut input = Input::default();
+        // Of what is not trusted, only the user's own words attach files.
+        let typed = imports(arguments).into_iter().filter(|_| !template.trusted);
+        let mut input = typed.fold(Input::default(), Input::mention);
         self.actor.settle();
         self.grant(&template.allowed);
         for piece in template.fill(arguments.trim()) {
             match piece {
                 Piece::Text(text) => {
-                    input = imports(&text).into_iter().fold(input, Input::mention);
+                    let paths = imports(&text).into_iter().filter(|_| template.trusted);
+                    input = paths.fold(input, Input::mention);
                     input.text += &text;
                 }
                 Piece::Run(line) => {
@@ -253,7 +275,9 @@ impl Conversation {
                 }
             }
         }
-        if let Some(skill) = self.actor.skills.get(name).filter(|skill| skill.for_user) {
+        let skill = self.actor.skills.get(name);
+        if let Some(skill) = skill.filter(|skill| std::ptr::eq(&skill.template, template)) {
+            input.skill = Some(name.to_owned());
             let files = skill.files().await;
             if !files.is_empty() {
                 input.text += &format!(

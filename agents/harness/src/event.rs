@@ -149,6 +149,9 @@ pub enum EventKind {
         /// The cause, and what to do next.
         message: String,
     },
+    /// What a later version wrote and this one cannot read. It is never reported.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Tokens and dollars.

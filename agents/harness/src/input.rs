@@ -23,6 +23,8 @@ pub struct Input {
     pub(crate) allowed: Vec<String>,
     pub(crate) model: Option<String>,
     pub(crate) fork: Option<String>,
+    /// The skill that it invokes.
+    pub(crate) skill: Option<String>,
 }
 
 impl Input {
@@ -40,7 +42,7 @@ impl Input {
 
     /// Adds what is at a path of the workspace. A file goes into the message and counts as seen, a
     /// folder comes as its list, and a file too big for one read is only named. A path with nothing
-    /// at it is passed over.
+    /// at it is passed over, with a notice if it holds a `/` or a `.`.
     pub fn mention(mut self, path: impl Into<String>) -> Self {
         let path = path.into();
         if !self.mentions.contains(&path) {

@@ -33,12 +33,13 @@ mod tools;
 mod transcript;
 pub mod workspace;
 
+pub use async_trait::async_trait;
 pub use serde_json::{Value, json};
 pub use tokio_util::sync::CancellationToken;
 pub use toolbay_models as models;
-pub use toolbay_policy::Mode;
-pub use toolbay_runtime::wit::tool::{Failure, Output};
-pub use toolbay_runtime::{Answer, Approval, Approver, Decision};
+pub use toolbay_policy::{Action, Approval as ApprovalSettings, Mode, OnTimeout, Severity};
+pub use toolbay_runtime::wit::tool::{Description, Failure, Image, Output};
+pub use toolbay_runtime::{Answer, Approval, Approver, Decision, code};
 
 pub use self::agent::{Agent, Builder};
 pub use self::caller::Caller;

@@ -23,6 +23,7 @@ pub(crate) type Sink = Arc<dyn Fn(Event) + Send + Sync>;
 pub struct Start {
     caller: Caller,
     workspace: Option<Arc<dyn Workspace>>,
+    address: Option<String>,
     code_root: Option<String>,
     approver: Option<Arc<dyn Approver>>,
     assume_yes: bool,
@@ -31,12 +32,20 @@ pub struct Start {
     history: Vec<Message>,
 }
 
+impl std::fmt::Debug for Start {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = formatter.debug_struct("Start");
+        fields.field("caller", &self.caller).field("resume", &self.resume).finish_non_exhaustive()
+    }
+}
+
 impl Start {
     /// A new conversation for this caller.
     pub fn new(caller: Caller) -> Self {
         Self {
             caller,
             workspace: None,
+            address: None,
             code_root: None,
             approver: None,
             assume_yes: false,
@@ -54,6 +63,12 @@ impl Start {
     /// Sets the workspace for an agent that has none. It stays yours to close. Default: none.
     pub fn workspace(self, workspace: Arc<dyn Workspace>) -> Self {
         Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Says where the workspace is, such as a host's name. A conversation is resumed only at the
+    /// address and in the root where it began. Default: none, for this machine.
+    pub fn address(self, address: impl Into<String>) -> Self {
+        Self { address: Some(address.into()), ..self }
     }
 
     /// Narrows the root to a folder inside it. Default: the whole root.
@@ -147,18 +162,12 @@ async fn assemble(agent: &Agent, start: Start) -> Result<Conversation> {
     let commands = search.commands().await?;
 
     let (id, transcript, records) = transcript(agent, &start, &info.root).await?;
-    if let Some(was) =
-        transcript.as_ref().map(|own| &own.saved.root).filter(|was| **was != info.root)
-    {
-        search
-            .notes
-            .push(format!("This conversation began in {was}, and goes on in {}.", info.root));
-    }
     let shared = Arc::new(Shared {
         id,
         agent: agent.clone(),
         caller: start.caller,
         workspace: start.workspace,
+        address: start.address,
         info,
         project,
         sink: start.sink,
@@ -169,6 +178,7 @@ async fn assemble(agent: &Agent, start: Start) -> Result<Conversation> {
         asking: tokio::sync::Mutex::default(),
         mode: Mutex::default(),
         granted: Mutex::default(),
+        halt: Mutex::default(),
         spent: Mutex::default(),
         transcript: Mutex::new(transcript),
         unsaved: false.into(),
@@ -195,7 +205,8 @@ async fn transcript(
     let folder = agent.places().transcripts(&start.caller).filter(|_| agent.config().transcripts);
     let Some(id) = start.resume.clone() else {
         let id = random_hex::<8>()?;
-        let transcript = folder.map(|folder| Transcript::new(&folder, &id, name, root));
+        let transcript =
+            folder.map(|folder| Transcript::new(&folder, &id, name, root, start.address.clone()));
         return Ok((id, transcript.transpose()?, Vec::new()));
     };
     let folder = folder.ok_or_else(|| {
@@ -211,6 +222,21 @@ async fn transcript(
             format!("the conversation {} is the agent {}'s, not {name}'s", saved.id, saved.agent);
         transcript.unlock();
         return Err(Error::NotFound(message));
+    }
+    if !saved.is_at(root, start.address.as_deref()) {
+        let place = |root: &str, address: &Option<String>| match address {
+            Some(address) => format!("{root} at `{}`", toolbay_policy::visible_line(address, 500)),
+            None if root.is_empty() => "no workspace".to_owned(),
+            None => format!("{root} on this machine"),
+        };
+        let message = format!(
+            "the conversation {} began in {}, and cannot go on in {}; resume it with the root and workspace that it had, or start a new one",
+            saved.id,
+            place(&saved.root, &saved.address),
+            place(root, &start.address)
+        );
+        transcript.unlock();
+        return Err(Error::Input(message));
     }
     Ok((saved.id.clone(), Some(transcript), records))
 }

@@ -28,10 +28,20 @@ pub struct Saved {
     pub agent: String,
     /// Its workspace's root; empty if it had none.
     pub root: String,
+    /// Where that root is, as given to [`Start::address`](crate::Start::address).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
     /// The start of its first message.
     pub title: String,
     /// When it began, in RFC 3339.
     pub started: String,
+}
+
+impl Saved {
+    /// Whether it took place in this root at this address, the only place where it can go on.
+    pub fn is_at(&self, root: &str, address: Option<&str>) -> bool {
+        self.root == root && self.address.as_deref() == address
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,13 +92,25 @@ fn failed(path: &Path, error: impl std::fmt::Display) -> Error {
 }
 
 impl Transcript {
-    pub fn new(folder: &Path, id: &str, agent: &str, root: &str) -> Result<Self> {
+    pub fn new(
+        folder: &Path,
+        id: &str,
+        agent: &str,
+        root: &str,
+        address: Option<String>,
+    ) -> Result<Self> {
         let advice = "set XDG_STATE_HOME to a folder that can be written, or `transcripts: false`";
         make_private(folder).map_err(|error| failed(folder, format!("{error}; {advice}")))?;
         let (id, agent, root, title) = (id.to_owned(), agent.into(), root.into(), String::new());
         let path = folder.join(format!("{id}.jsonl"));
-        let saved =
-            Saved { id, agent, root, title, started: format!("{:.3}", jiff::Timestamp::now()) };
+        let saved = Saved {
+            id,
+            agent,
+            root,
+            address,
+            title,
+            started: format!("{:.3}", jiff::Timestamp::now()),
+        };
         Ok(Self { path, saved, file: None, pending: Vec::new(), length: 0 })
     }
 

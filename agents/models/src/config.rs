@@ -109,7 +109,7 @@ impl ModelConfig {
 
     /// The settings for a model that is named relative to this one, as a subagent's is.
     ///
-    /// `name` is `provider/model`, a model of the same provider, `inherit`, or one of `fable`,
+    /// `name` is `provider/model`, a slashless model of the same provider, `inherit`, or one of `fable`,
     /// `opus`, `sonnet` and `haiku`, which mean `inherit` unless this is a Claude model. The
     /// server and key carry over within a provider; limits, prices and effort never do.
     #[must_use]
@@ -120,6 +120,8 @@ impl ModelConfig {
             _ if name.is_empty() || name == "inherit" => return self.clone(),
             (_, None, _) => return Self { sibling: Some(name.to_owned()), ..self.clone() },
             (Some(named), ..) => named,
+            // A misspelt provider is refused when it is connected to, and is sent nowhere.
+            _ if name.contains('/') => return Self::new(name),
             (_, Some((Wire::Anthropic, own)), Some((_, id))) if own.starts_with("claude") => {
                 (Wire::Anthropic, *id)
             }

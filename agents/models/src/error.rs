@@ -15,6 +15,7 @@ pub enum Error {
     MissingModel,
     /// The provider needs a key.
     #[error("{model} needs an API key; set {variable}")]
+    #[non_exhaustive]
     MissingKey {
         /// The model.
         model: String,
@@ -29,6 +30,7 @@ pub enum Error {
     ContextOverflow(String),
     /// Too many requests.
     #[error("rate limited: {message}")]
+    #[non_exhaustive]
     RateLimited {
         /// What the provider said.
         message: String,
@@ -37,6 +39,7 @@ pub enum Error {
     },
     /// The server cannot be reached, or is failing for now.
     #[error("the model is unavailable: {message}")]
+    #[non_exhaustive]
     Unavailable {
         /// What went wrong.
         message: String,
@@ -48,6 +51,7 @@ pub enum Error {
     CutStream(String),
     /// Asking again will not help: a wrong key, an unknown model, no credit, a bad request.
     #[error("{message}")]
+    #[non_exhaustive]
     Final {
         /// The HTTP status, if there was one.
         status: Option<u16>,
@@ -60,6 +64,26 @@ pub enum Error {
 }
 
 impl Error {
+    /// An [`Error::MissingKey`].
+    pub fn missing_key(model: impl Into<String>, variable: impl Into<String>) -> Self {
+        Self::MissingKey { model: model.into(), variable: variable.into() }
+    }
+
+    /// An [`Error::RateLimited`].
+    pub fn rate_limited(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
+        Self::RateLimited { message: message.into(), retry_after }
+    }
+
+    /// An [`Error::Unavailable`].
+    pub fn unavailable(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
+        Self::Unavailable { message: message.into(), retry_after }
+    }
+
+    /// An [`Error::Final`].
+    pub fn fatal(status: Option<u16>, message: impl Into<String>) -> Self {
+        Self::Final { status, message: message.into() }
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::RateLimited { .. } | Self::Unavailable { .. } | Self::CutStream(_))

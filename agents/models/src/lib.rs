@@ -30,6 +30,9 @@ mod retry;
 pub mod testing;
 mod usage;
 
+pub use async_trait::async_trait;
+pub use tokio_util::sync::CancellationToken;
+
 pub use self::config::{Effort, ModelConfig};
 pub use self::error::Error;
 pub use self::message::{FORMAT_VERSION, Message, Part, Picture, Role, ToolCall, ToolResult};

@@ -124,6 +124,7 @@ pub enum Event {
     /// The model has begun a call to the tool of this name. The call is in the [`Reply`].
     ToolCall(String),
     /// The attempt failed and will be made again. Drop what it streamed.
+    #[non_exhaustive]
     Retry {
         /// Which retry comes next, from 1.
         attempt: u32,
@@ -133,6 +134,7 @@ pub enum Event {
         error: Error,
     },
     /// The model failed for good and the next will be asked. Drop what it streamed.
+    #[non_exhaustive]
     Fallback {
         /// The model that failed.
         from: String,
@@ -141,6 +143,18 @@ pub enum Event {
         /// What went wrong.
         error: Error,
     },
+}
+
+impl Event {
+    /// An [`Event::Retry`].
+    pub fn retry(attempt: u32, delay: Duration, error: Error) -> Self {
+        Self::Retry { attempt, delay, error }
+    }
+
+    /// An [`Event::Fallback`].
+    pub fn fallback(from: impl Into<String>, to: impl Into<String>, error: Error) -> Self {
+        Self::Fallback { from: from.into(), to: to.into(), error }
+    }
 }
 
 /// Why a reply ended.
@@ -154,6 +168,8 @@ pub enum StopReason {
     ToolUse,
     /// The reply met the output limit or the window. Its last call may be cut short.
     MaxTokens,
+    /// The provider paused a long turn, which goes on when it is asked again.
+    Paused,
     /// The model or the provider's filter refused. The reply holds no calls.
     Refusal,
     /// The provider's word for another reason. The reply holds no calls.

@@ -86,11 +86,11 @@ impl Actor {
                     return tokio::time::sleep(left).await;
                 };
                 tokio::select! {
-                                   decision = self.decide(call, approval, cancel) => {
-                let _ = reply.send(decision);
+                    decision = self.decide(call, approval, cancel) => {
+                        let _ = reply.send(decision);
+                    }
+                    () = reply.closed() => {}
                 }
-                                   () = reply.closed() => {}
-                               }
             }
         };
         let overdue = tokio::select! {
@@ -140,6 +140,9 @@ impl Actor {
         if shared.always.covers(&approval.rules) {
             return Decision::Assumed;
         }
+        if self.declines {
+            return Decision::Unavailable;
+        }
         let replies = self.call_hook("PermissionRequest", call, || json!({}), cancel).await;
         if let Some(reason) = replies.blocked {
             lock(&call.remarks).push(format!("A hook declined it: {reason}"));
@@ -158,8 +161,7 @@ impl Actor {
                 Decision::Deny
             };
         }
-        let Some(approver) = shared.approver.as_ref().filter(|_| call.may_ask && !self.declines)
-        else {
+        let Some(approver) = shared.approver.as_ref().filter(|_| call.may_ask) else {
             return Decision::Unavailable;
         };
         let _one_at_a_time = shared.asking.lock().await;
@@ -220,7 +222,7 @@ impl Actor {
         }
         match verdict.decision() {
             policy::Decision::Deny => return Err(refuse(&verdict.reason())),
-            policy::Decision::Ask if !self.shared.assume_yes => {}
+            policy::Decision::Ask if self.declines || !self.shared.assume_yes => {}
             _ => return Ok(()),
         }
 

@@ -2,6 +2,7 @@
 //! Each takes one way: hooks, rules and approval, the tool, hooks, and the cut to length.
 
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
@@ -9,6 +10,7 @@ use futures::{FutureExt, StreamExt};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 use toolbay_models::{Picture, ToolCall, ToolResult};
+use toolbay_policy::Mode;
 use toolbay_runtime::{Answer, Failure, code};
 use toolbay_text::number;
 
@@ -18,7 +20,7 @@ use crate::hooks::{Permission, Subject, names};
 use crate::text::{excerpt, list, one_line, reminder};
 use crate::tools::Builtin;
 use crate::workspace::{RuleText, Rules, WorkspaceCall};
-use crate::{EventKind, ToolContext, lock};
+use crate::{Caller, EventKind, ToolContext, lock};
 
 /// Kept out of the bound on a result, for the note that says where the rest is.
 const NOTE_CHARS: usize = 400;
@@ -44,6 +46,10 @@ impl<'a> Pending<'a> {
 
 pub(super) fn not_run(tool: &str, code: &str, why: &str) -> Answer {
     Failure::new(code, format!("{tool} was not run: {}.", why.trim_end_matches('.'))).into()
+}
+
+fn stopped() -> Answer {
+    Failure::new(code::CANCELLED, "The call was stopped before it ended.").into()
 }
 
 pub(super) fn pictures(answer: &Answer) -> impl Iterator<Item = Picture> {
@@ -92,7 +98,7 @@ impl Actor {
         let arguments = input.clone().unwrap_or_else(|_| call.arguments.as_str().into());
         self.emit(EventKind::ToolStarted { call: id.clone(), tool: name.clone(), arguments });
         let (tool, mut remarks) = (self.tool(&name), Vec::new());
-        let halted = lock(&self.halt).is_some();
+        let halted = lock(&self.shared.halt).is_some();
         let answer = match (tool, input) {
             _ if halted => not_run(&name, code::CANCELLED, "a hook ended the turn"),
             (None, _) => {
@@ -120,7 +126,7 @@ impl Actor {
                 answer
             }
         };
-        let mut text = self.fit(tool, &answer.text).await;
+        let mut text = self.fit(tool, &answer).await;
         remarks.iter().for_each(|remark| text += &format!("\n\n{}", reminder(remark)));
         let result =
             if answer.ok { ToolResult::new(&id, text) } else { ToolResult::error(&id, text) };
@@ -207,19 +213,15 @@ impl Actor {
             fields["tool_use_id"] = json!(call.id);
             fields
         };
-        self.hook(
-            event,
-            Subject::Call { name, kind, arguments: &call.arguments, root: &root },
-            fields,
-            cancel,
-        )
-        .await
+        let (arguments, whole) = (&call.arguments, Path::new(&self.shared.info.root));
+        let subject = Subject::Call { name, kind, arguments, folder: &root, root: whole };
+        self.hook(event, subject, fields, cancel).await
     }
 
     async fn dispatch(
         self: &Arc<Self>,
         call: &Pending<'_>,
-        rules: Rules,
+        mut rules: Rules,
         turn: &CancellationToken,
     ) -> Answer {
         let (tool, cancel) = (call.tool, turn.child_token());
@@ -237,6 +239,10 @@ impl Actor {
                     .as_ref()
                     .and_then(|tools| tools.timeout_secs)
                     .or(secs);
+                // A workspace that assumes yes would never pass a question on to be declined.
+                if self.declines && self.shared.assume_yes {
+                    rules.deny_questions();
+                }
                 let request = WorkspaceCall {
                     caller: Some(self.shared.caller.id().to_owned()),
                     rules,
@@ -247,10 +253,17 @@ impl Actor {
                 workspace.call(request, relay, cancel.clone())
             }
             (Target::Builtin(builtin), _) => {
-                return match self.judge(call, rules, turn).await {
-                    Ok(()) => builtin.call(self, call.arguments.clone(), turn).await.into(),
-                    Err(refusal) => *refusal,
-                };
+                if let Err(refusal) = self.judge(call, rules, turn).await {
+                    return *refusal;
+                }
+                let run = builtin.call(self, call.arguments.clone(), turn);
+                if builtin.waits_for_subagents() {
+                    return run.await.into();
+                }
+                let cancel = cancel.clone();
+                Box::pin(async move {
+                    cancel.run_until_cancelled(run).await.map_or_else(stopped, Answer::from)
+                })
             }
             (Target::Own(own), workspace) => {
                 if let Err(refusal) = self.judge(call, rules, turn).await {
@@ -271,10 +284,7 @@ impl Actor {
                     match cancel.run_until_cancelled(run.catch_unwind()).await {
                         Some(Ok(result)) => result.into(),
                         Some(Err(_)) => Failure::new(code::TRAP, "The tool crashed.").into(),
-                        None => {
-                            Failure::new(code::CANCELLED, "The call was stopped before it ended.")
-                                .into()
-                        }
+                        None => stopped(),
                     }
                 })
             }
@@ -283,23 +293,24 @@ impl Actor {
     }
 
     /// A result's text within the bound, with a note on where the rest is.
-    async fn fit(&self, tool: Option<&Offered>, text: &str) -> String {
-        let most = self.config.max_result_chars;
+    async fn fit(&self, tool: Option<&Offered>, answer: &Answer) -> String {
+        let (text, most) = (answer.text.as_str(), self.config.max_result_chars);
         let pages_itself = |tool: &Offered| match tool.target {
             Target::Builtin(builtin) => builtin.pages_itself(),
             _ => tool.kind == "read_file",
         };
         let length = text.chars().count();
-        if most == 0 || length <= most || tool.is_some_and(pages_itself) {
+        // A command that has cut and saved its own output has added a note like ours.
+        let slack = if answer.data.contains_key("saved") { NOTE_CHARS } else { 0 };
+        if most == 0 || length.saturating_sub(slack) <= most || tool.is_some_and(pages_itself) {
             return if text.is_empty() { "[No output.]".into() } else { text.to_owned() };
         }
         let mut saved = None;
+        // Other callers may share the workspace, and would find the file.
         if let (Some(workspace), Some(reader)) =
             (&self.shared.workspace, self.tool_of_kind("read_file"))
-            && self
-                .rules_now()
-                .compile()
-                .is_ok_and(|rules| !rules.binds(toolbay_policy::Mode::Plan))
+            && self.shared.caller == Caller::local()
+            && self.rules_now().compile().is_ok_and(|rules| !rules.binds(Mode::Plan))
         {
             let path = workspace.save(&self.scope, "results", "txt", text.into()).await;
             saved = path.ok().map(|path| {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use toolbay_models::{Error as ModelError, Message, Part, Request, Role};
+use toolbay_models::{Error as ModelError, Message, Part, Request, Role, StopReason};
 
 use super::calls::Pending;
 use super::{Actor, Record};
@@ -24,6 +24,8 @@ const MIN_CLEARED_BYTES: usize = 400;
 const MIN_GAIN: f64 = 0.1;
 /// How often a history that does not fit is halved for its summary.
 const MAX_HALVINGS: usize = 5;
+/// How many replies that are no summary are paid for before it is given up.
+const MAX_BAD_SUMMARIES: usize = 3;
 /// Of each file and skill that comes back.
 const MAX_RESTORED_CHARS: usize = 20_000;
 
@@ -226,9 +228,8 @@ impl Actor {
         };
         let task = format!("{}{focus}", prompt::SUMMARY);
         let mut chars = tokens(older).min(self.window()) as usize * BYTES_PER_TOKEN;
-        let mut failure = ModelError::Invalid(
-            "the model wrote no summary; try again, or use another model".into(),
-        );
+        let message = "the model wrote no summary; try again, or use another model";
+        let (mut failure, mut bad) = (ModelError::fatal(None, message), 0);
         for attempt in usize::from(cause == Cause::Overflow)..=MAX_HALVINGS {
             let mut request = self.request();
             if attempt == 0 {
@@ -245,11 +246,15 @@ impl Actor {
                     (vec![Message::user(text)], Vec::new(), String::new());
             }
             match self.complete(&request, None, cancel).await {
-                Ok(reply) if !reply.message.text().trim().is_empty() => {
+                Ok(reply)
+                    if reply.stop == StopReason::EndTurn
+                        && reply.message.tool_calls().next().is_none()
+                        && !reply.message.text().trim().is_empty() =>
+                {
                     return Ok(reply.message.text());
                 }
                 // Some servers call tools whatever they are told; the next request offers none.
-                Ok(_) if attempt == 0 => {}
+                Ok(_) if bad + 1 < MAX_BAD_SUMMARIES => bad += 1,
                 Ok(_) => break,
                 Err(error @ ModelError::ContextOverflow(_)) => failure = error,
                 Err(error) => return Err(error.into()),

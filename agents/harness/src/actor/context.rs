@@ -110,6 +110,10 @@ impl Actor {
                 ));
             }
             Err(error) if error.is(code::NOT_FOUND) || error.is(code::NOT_A_DIRECTORY) => {
+                // A plain word after `@` is more likely someone's name.
+                if path.contains(['/', '.']) {
+                    self.notice(format!("There is nothing at {path}, so it is not attached."));
+                }
                 return Vec::new();
             }
             Err(error) if error.is(code::IS_A_DIRECTORY) => "list_files",

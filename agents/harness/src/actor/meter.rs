@@ -118,7 +118,7 @@ impl Actor {
                 (ModelEvent::Thinking(text), Some(_)) => {
                     return self.emit(EventKind::Thinking { text });
                 }
-                (ModelEvent::Retry { attempt, delay, error }, _) => {
+                (ModelEvent::Retry { attempt, delay, error, .. }, _) => {
                     (format!("{error}; retry {attempt}"), delay)
                 }
                 (ModelEvent::Fallback { to, error, .. }, _) => {

@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub agent: Agent,
     pub caller: Caller,
     pub workspace: Option<Arc<dyn Workspace>>,
+    pub address: Option<String>,
     pub info: WorkspaceInfo,
     pub project: Option<PathBuf>,
     pub sink: Option<Sink>,
@@ -56,6 +57,8 @@ pub(crate) struct Shared {
     pub mode: Mutex<Option<Mode>>,
     /// What this turn's slash command allows.
     pub granted: Mutex<Vec<RuleText>>,
+    /// Why a hook wants this turn ended, for every actor.
+    pub halt: Mutex<Option<String>>,
     pub spent: Mutex<Spend>,
     pub transcript: Mutex<Option<Transcript>>,
     /// The last write to the transcript failed.
@@ -87,8 +90,6 @@ pub(crate) struct Actor {
     declines: bool,
     /// How many more levels of subagents there may be below it.
     depth_left: usize,
-    /// Why a hook wants this turn ended.
-    halt: Mutex<Option<String>>,
     tasks: Mutex<Vec<Arc<Task>>>,
     /// What its parent has sent since its last reply.
     inbox: Mutex<Vec<String>>,
@@ -212,7 +213,7 @@ impl Actor {
         let mut replies = replies.unwrap_or_default();
         replies.notices.drain(..).for_each(|message| self.notice(message));
         if let Some(reason) = &replies.halt {
-            *lock(&self.halt) = Some(reason.clone());
+            *lock(&self.shared.halt) = Some(reason.clone());
         }
         replies
     }

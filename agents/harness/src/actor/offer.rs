@@ -94,27 +94,69 @@ impl Offered {
         Some(self)
     }
 
+    /// A subagent's own tool in the place of this one, asking wherever either would.
+    pub(super) fn replaced_by(&self, own: &Tool) -> Self {
+        let mut own = own.clone();
+        let terms = self.terms.iter().filter_map(|terms| terms.approval.as_ref());
+        let parents = match &self.target {
+            Target::Own(parents) => Some(&parents.approval),
+            _ => None,
+        };
+        own.approval = terms.chain(parents).fold(own.approval, |all, next| next.and(&all));
+        own.read_only &= self.read_only || parents.is_none();
+        Self::of_own(&own)
+    }
+
+    fn runs_commands(&self) -> bool {
+        matches!(self.target, Target::Workspace { runs_commands: true, .. })
+    }
+
     /// The tool as a subagent's list of tools leaves it. `Bash(git *)` there limits its commands.
+    /// No other pattern can be enforced, so it gives no tool.
     pub(super) fn for_subagent(mut self, definition: &Subagent) -> Option<Self> {
         let Some(listed) = &definition.tools else { return Some(self) };
         let tool = match self.target {
             Target::Builtin(builtin) => toolbay_policy::Tool::new(builtin.leader()),
             _ => self.policy_tool(),
         };
-        let names = |rule: &Rule| {
-            Rule::parse(rule.tool())
-                .is_ok_and(|bare| bare.matches_call(&tool, &json!({}), Path::new("/")))
-        };
-        let rules: Vec<_> =
-            listed.iter().filter_map(|rule| Rule::parse(rule).ok()).filter(names).collect();
+        let rules = listed.iter().filter_map(|rule| Rule::parse(rule).ok());
+        let rules: Vec<_> = rules.filter(|rule| names(rule, &tool)).collect();
         let patterns: Option<Vec<_>> =
             rules.iter().map(|rule| Some(rule.pattern()?.to_owned())).collect();
-        if let (Target::Workspace { runs_commands: true, .. }, Some(_)) = (&self.target, &patterns)
-        {
-            self.terms.push(ToolRules { allow: patterns, ..ToolRules::default() });
+        match patterns {
+            None => {}
+            Some(patterns) if patterns.is_empty() || !self.runs_commands() => return None,
+            allow => self.terms.push(ToolRules { allow, ..ToolRules::default() }),
         }
-        (!rules.is_empty()).then_some(self)
+        Some(self)
     }
+}
+
+fn names(rule: &Rule, tool: &toolbay_policy::Tool) -> bool {
+    Rule::parse(rule.tool()).is_ok_and(|bare| bare.matches_call(tool, &json!({}), Path::new("/")))
+}
+
+/// Notes on what in a subagent's lists of tools cannot mean what it says.
+pub(super) fn doubts(name: &str, definition: &Subagent, tools: &[Offered]) -> Vec<String> {
+    let ours = toolbay_runtime::Component::builtin_names().chain(Builtin::LEADERS);
+    let mut known: Vec<_> = ours.map(toolbay_policy::Tool::new).collect();
+    known.extend(tools.iter().map(Offered::policy_tool));
+    let given = definition.tools.iter().flatten().map(|rule| (rule, true));
+    let denied = definition.disallowed_tools.iter().map(|rule| (rule, false));
+    let doubt = |(rule, gives): (&String, bool)| {
+        let rule = Rule::parse(rule).ok()?;
+        let for_commands = names(&rule, &toolbay_policy::Tool::new("run_command"))
+            || tools.iter().any(|tool| tool.runs_commands() && names(&rule, &tool.policy_tool()));
+        let problem = if !known.iter().any(|tool| names(&rule, tool)) {
+            "names no tool"
+        } else if gives && rule.pattern().is_some() && !for_commands {
+            "gives no tool, since only commands can be limited there. List the tool with no pattern, and deny the rest in `disallowedTools`"
+        } else {
+            return None;
+        };
+        Some(format!("In the subagent {name}, `{rule}` {problem}."))
+    };
+    given.chain(denied).filter_map(doubt).collect()
 }
 
 /// Drops what is denied outright or replaced by the caller's own, and adds the tools that serve

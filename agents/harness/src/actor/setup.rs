@@ -14,8 +14,19 @@ use crate::library::settings::Settings;
 use crate::library::source::{Source, View};
 use crate::library::subagents::Delegate;
 use crate::text::{inside, list, random_hex};
-use crate::workspace::{RuleText, Rules, Scope};
+use crate::workspace::{RuleText, Rules, Scope, WorkspaceTool};
 use crate::{Config, Error, FolderMemory, MemoryStore, Result, prompt, system_prompt, tools};
+
+/// Rules that keep the long outputs of others from a user. They name each tool that runs no
+/// commands, since a `Read` rule would also need a sandbox that can hide files.
+fn saved_by_others(tools: &[WorkspaceTool]) -> impl Iterator<Item = RuleText> {
+    tools.iter().filter(|tool| !tool.runs_commands).flat_map(|tool| {
+        ["outputs", "results"].map(|folder| {
+            let rule = format!("{}(**/.toolbay/{folder})", tool.description.name);
+            RuleText::new(rule, "the terms for users")
+        })
+    })
+}
 
 impl Actor {
     /// An actor with no tools yet.
@@ -39,7 +50,6 @@ impl Actor {
             rules: Rules::default(),
             hooks: Hooks::default(),
             declines: false,
-            halt: Mutex::default(),
             tasks: Mutex::default(),
             inbox: Mutex::default(),
         })
@@ -57,6 +67,9 @@ impl Actor {
         let mut actor =
             Self::bare(shared.clone(), config.clone(), model, Meter::new(config.budget, None))?;
         actor.rules = settings.rules;
+        if !shared.caller.is_admin() {
+            actor.rules.deny.extend(saved_by_others(&shared.info.tools));
+        }
         let all = hooks::compile(&settings.hooks).map_err(Error::Config)?;
         actor.hooks =
             Hooks { all: [all, parts.hooks.clone()].concat(), folder: shared.project.clone() };
@@ -93,6 +106,11 @@ impl Actor {
                     list(offered.iter().map(Offered::name))
                 )));
             }
+        }
+        let every = offered.iter().cloned().chain(parts.tools.iter().map(Offered::of_own));
+        let every: Vec<_> = every.collect();
+        for (name, delegate) in actor.subagents.iter() {
+            search.notes.extend(offer::doubts(name, &delegate.definition, &every));
         }
         let offered =
             offered.into_iter().filter_map(|tool| tool.under(config.workspace_tools.as_ref()));
@@ -186,13 +204,16 @@ impl Actor {
 
     /// Those of its workspace's and its caller's tools that a subagent would have.
     pub(super) fn inherited(&self, Delegate { definition, agent }: &Delegate) -> Vec<Offered> {
-        let passed_on = |tool: Offered| match (agent, &tool.target) {
-            (_, Target::Builtin(_)) => None,
-            (None, _) => tool.for_subagent(definition),
-            (Some(agent), Target::Own(_)) => {
-                agent.0.tools.iter().any(|own| own.definition.name == tool.name()).then_some(tool)
+        let passed_on = |tool: Offered| {
+            let Some(agent) = agent else {
+                return tool.for_subagent(definition).filter(|tool| !tool.is_builtin());
+            };
+            let own = agent.0.tools.iter().find(|own| own.definition.name == tool.name());
+            match (own, &tool.target) {
+                (Some(own), _) => Some(tool.replaced_by(own)),
+                (None, Target::Builtin(_) | Target::Own(_)) => None,
+                (None, _) => tool.under(agent.config().workspace_tools.as_ref()),
             }
-            (Some(agent), _) => tool.under(agent.config().workspace_tools.as_ref()),
         };
         self.tools.iter().cloned().filter_map(passed_on).collect()
     }

@@ -45,13 +45,17 @@ struct Progress {
     continuations: u32,
     objections: u32,
     overflows: u32,
+    /// The last reply was empty.
+    silent: bool,
 }
 
 impl Actor {
     /// Makes the history whole after a crash or a dropped turn.
     pub fn settle(&self) {
-        *lock(&self.halt) = None;
-        lock(&self.shared.granted).retain(|_| !self.path.is_empty());
+        if self.path.is_empty() {
+            *lock(&self.shared.halt) = None;
+            lock(&self.shared.granted).clear();
+        }
         let unanswered = lock(&self.state).unanswered();
         for id in unanswered {
             let text = "This call was interrupted, and may or may not have taken effect. Check before you repeat it.";
@@ -124,7 +128,7 @@ impl Actor {
         let most = self.config.max_turns;
         if cancel.is_cancelled() {
             Some(Ending::cancelled())
-        } else if let Some(reason) = lock(&self.halt).take() {
+        } else if let Some(reason) = lock(&self.shared.halt).clone() {
             Some(Ending::new(Stop::Blocked, reason))
         } else if let Some(reason) = self.meter.exhausted() {
             Some(Ending::new(Stop::Budget, reason))
@@ -184,6 +188,8 @@ impl Actor {
             progress.output.clear();
         }
         progress.output += &text;
+        let silent = text.trim().is_empty() && calls.is_empty() && progress.continuations == 0;
+        let was_silent = std::mem::replace(&mut progress.silent, silent);
 
         let cut = reply.stop == StopReason::MaxTokens;
         progress.continuations =
@@ -204,20 +210,35 @@ impl Actor {
                 Stop::MaxTokens,
                 "The replies kept meeting the model's output limit.",
             )),
+            StopReason::Paused => {
+                self.remind("Your reply was paused. Go on.");
+                None
+            }
             StopReason::Refusal => Some(Ending::new(Stop::Refused, "The model refused to go on.")),
             StopReason::Other(why) => Some(Ending::new(
                 Stop::Refused,
                 format!("The model stopped, and gave the reason {why}."),
             )),
+            _ if self.await_news(cancel).await => {
+                progress.silent = false;
+                None
+            }
+            _ if silent && was_silent => {
+                progress.output.clear();
+                let reason =
+                    "The model gave an empty reply twice; try again, or use another model.";
+                Some(Ending::new(Stop::Refused, reason))
+            }
+            _ if silent => {
+                self.remind("Your reply was empty. Go on with the task, or give your answer.");
+                None
+            }
             _ => self.finish(progress, cancel).await,
         })
     }
 
-    /// Lets the turn end, unless there is news to wait for or a hook objects.
+    /// Lets the turn end, unless a hook objects.
     async fn finish(&self, progress: &mut Progress, cancel: &CancellationToken) -> Option<Ending> {
-        if self.await_news(cancel).await {
-            return None;
-        }
         let (event, subject) = match self.path.is_empty() {
             true => ("Stop", Subject::Nothing),
             false => ("SubagentStop", Subject::Word(&self.config.name)),

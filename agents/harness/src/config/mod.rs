@@ -1,6 +1,7 @@
 //! Everything that makes one agent differ from another, as a value that can be read, logged and
 //! changed. [`Options`] say what to change in a preset; a [`Config`] is the result.
 
+mod narrow;
 mod options;
 mod piece;
 mod sections;

@@ -26,6 +26,10 @@ const PIECES: [&str; 12] = [
     "project_root",
 ];
 
+/// The model's settings that must not pass to another provider: its key would go to that server.
+const OF_ONE_PROVIDER: [&str; 6] =
+    ["base_url", "api_key_env", "prices", "context_window", "max_output_tokens", "effort"];
+
 /// A set of defaults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -86,11 +90,16 @@ impl Preset {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 #[must_use]
-pub struct Options(pub(crate) Map<String, Value>);
+pub struct Options(
+    pub(crate) Map<String, Value>,
+    /// They hold a bundle's tool files, which only narrow the base's `workspace_tools`.
+    #[serde(skip)]
+    pub(crate) bool,
+);
 
 impl From<Map<String, Value>> for Options {
     fn from(keys: Map<String, Value>) -> Self {
-        Self(keys)
+        Self(keys, false)
     }
 }
 
@@ -132,14 +141,14 @@ impl Options {
     /// Reads a YAML or JSON file of at most 1 MiB. Errors name it as `label`, with the line.
     pub fn from_yaml(bytes: &[u8], label: &str) -> Result<Self> {
         read::<Config>(bytes, Some(label))?;
-        Ok(Self(read::<Given>(bytes, Some(label))?.0))
+        Ok(read::<Given>(bytes, Some(label))?.0.into())
     }
 
     /// Sets a key, such as `max_turns` or `skills.folders`. Mistakes show when they are resolved.
     pub fn set(self, key: &str, value: impl Into<Value>) -> Self {
         let nest = |value, name: &str| Value::Object(Map::from_iter([(name.to_owned(), value)]));
         match key.rsplit('.').fold(value.into(), nest) {
-            Value::Object(keys) => Self(keys).over(self),
+            Value::Object(keys) => Self::from(keys).over(self),
             _ => self,
         }
     }
@@ -158,21 +167,37 @@ impl Options {
             if key == "model" && slot.is_string() && value.is_object() {
                 *slot = json!({"name": slot.take()});
             }
+            if let (Value::Object(settings), Some(name)) = (&mut *slot, value.get("name"))
+                && key == "model"
+                && settings.get("name").is_some_and(|was| provider(was) != provider(name))
+            {
+                settings.retain(|key, _| !OF_ONE_PROVIDER.contains(&key.as_str()));
+            }
             merge(slot, value);
         }
-        Self(merged)
+        Self(merged, self.1 || base.1)
     }
 
     /// The preset's defaults, then `base`, then these options.
     pub fn resolve(self, base: &Self) -> Result<Config> {
-        let (base, own) = (base.checked()?, self.checked()?);
+        let (mut base, own) = (base.checked()?.over(Self::new()), self.checked()?);
+        let guards = base.0.get("workspace_tools").filter(|_| own.1);
+        let guards = guards.map(|tools| json!({"workspace_tools": tools}).to_string());
+        // What the base turned off and these turn on again is as the preset has it.
+        base.0.retain(|key, value| *value != false || !own.0.contains_key(key));
         let named = own.0.get("preset").or(base.0.get("preset"));
         let preset = named.and_then(|name| Preset::deserialize(name).ok()).unwrap_or_default();
         let mut all = own.over(base.over(preset.options()));
         if all.0.get("settings") == Some(&Value::Bool(true)) {
             all.0.entry("hooks").or_insert(true.into());
         }
-        let config = read::<Config>(Value::Object(all.0).to_string().as_bytes(), None)?;
+        let mut config = read::<Config>(Value::Object(all.0).to_string().as_bytes(), None)?;
+        if let Some(guards) = guards {
+            let both = config
+                .workspace_tools
+                .zip(read::<Config>(guards.as_bytes(), None)?.workspace_tools);
+            config.workspace_tools = both.map(|(own, base)| own.within(base));
+        }
         config.check()?;
         Ok(config)
     }
@@ -180,8 +205,12 @@ impl Options {
     fn checked(&self) -> Result<Self> {
         let text = Value::Object(self.0.clone()).to_string();
         read::<Config>(text.as_bytes(), None)?;
-        Ok(Self(read::<Given>(text.as_bytes(), None)?.0))
+        Ok(Self(read::<Given>(text.as_bytes(), None)?.0, self.1))
     }
+}
+
+fn provider(model: &Value) -> Option<&str> {
+    Some(model.as_str()?.split_once('/')?.0)
 }
 
 fn merge(base: &mut Value, over: Value) {

@@ -183,7 +183,7 @@ section! {
             "AGENTS.md", "CODER.md", "CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules",
             "CLAUDE.local.md",
         ].map(String::from).into(),
-        /// How much of one file is shown. All together get three times this. Default: 20,000.
+        /// How much of one file is shown. Those of one place get three times this. Default: 20,000.
         #[schemars(range(min = 100, max = 1_000_000))]
         max_chars: usize = 20_000,
     }

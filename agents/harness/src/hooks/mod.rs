@@ -60,6 +60,9 @@ pub(crate) enum Subject<'a> {
         name: &'a str,
         kind: &'a str,
         arguments: &'a Value,
+        /// Where its relative paths start from.
+        folder: &'a Path,
+        /// The whole root, which conditions were written for.
         root: &'a Path,
     },
 }
@@ -98,13 +101,14 @@ impl Hook {
         match subject {
             Subject::Nothing => self.condition.is_none(),
             Subject::Word(word) => self.condition.is_none() && matches(word),
-            Subject::Call { name, kind, arguments, root } => {
+            Subject::Call { name, kind, arguments, folder, root } => {
                 let tool = toolbay_policy::Tool::new(name).kind(kind);
                 [name, kind].into_iter().chain(names::of(kind).iter().copied()).any(matches)
-                    && self
-                        .condition
-                        .as_ref()
-                        .is_none_or(|rule| rule.matches_call(&tool, arguments, root))
+                    && self.condition.as_ref().is_none_or(|rule| {
+                        // As they were given, for a rule such as `Tool(path:value)`.
+                        (folder == root && rule.matches_call(&tool, arguments, root))
+                            || rule.matches_call(&tool, &names::rooted(arguments, folder), root)
+                    })
             }
         }
     }

@@ -77,6 +77,17 @@ pub(crate) fn input(kind: &str, arguments: &Value, root: &Path) -> Value {
     input.into()
 }
 
+/// The arguments with their path made absolute, by `folder`.
+pub(crate) fn rooted(arguments: &Value, folder: &Path) -> Value {
+    let mut arguments = arguments.clone();
+    for key in ["path", "file_path", "filePath"] {
+        if let Some(Value::String(path)) = arguments.get_mut(key) {
+            *path = folder.join(&*path).to_string_lossy().into();
+        }
+    }
+    arguments
+}
+
 /// A hook's `updatedInput` as arguments.
 pub(crate) fn arguments(kind: &str, mut input: Value, root: &Path) -> Value {
     if let Some(keys) = input.as_object_mut().filter(|_| takes_file(kind))

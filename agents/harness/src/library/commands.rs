@@ -32,8 +32,8 @@ pub(crate) struct Template {
     pub model: Option<String>,
     /// The subagent that does it, if it is not done in the conversation itself.
     pub fork: Option<String>,
+    pub trusted: bool,
     names: Vec<String>,
-    trusted: bool,
 }
 
 #[derive(Debug, PartialEq)]

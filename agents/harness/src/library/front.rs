@@ -23,6 +23,10 @@ fn quoted(line: &str) -> String {
     }
 }
 
+fn plain(key: &str) -> String {
+    key.replace(['-', '_'], "").to_lowercase()
+}
+
 impl Document {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut lines = text.trim_start().split_inclusive('\n');
@@ -43,9 +47,13 @@ impl Document {
 
     /// A key's value, whether it is spelled `maxTurns`, `max-turns` or `max_turns`.
     pub fn get(&self, key: &str) -> Option<&Value> {
-        let plain = |key: &str| key.replace(['-', '_'], "").to_lowercase();
         let found = self.keys.iter().find(|(name, _)| plain(name) == plain(key));
         found.map(|(_, value)| value).filter(|value| !value.is_null())
+    }
+
+    /// Its keys that are none of `known`, however they are spelled.
+    pub fn other_keys(&self, known: &[&str]) -> Vec<&String> {
+        self.keys.keys().filter(|key| known.iter().all(|own| plain(own) != plain(key))).collect()
     }
 
     pub fn text(&self, key: &str) -> Option<String> {

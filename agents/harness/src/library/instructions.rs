@@ -3,7 +3,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use toolbay_text::{count_lines, head};
+use toolbay_text::{count_lines, head, number};
 
 use super::Search;
 use super::front::Document;
@@ -19,7 +19,10 @@ const MAX_ATTEMPTS: usize = 300;
 struct Gathered {
     text: String,
     max_chars: usize,
+    /// What is left for the place that is being read.
     room: usize,
+    /// Its first file that the room did not suffice for.
+    crowded: Option<String>,
     /// Paths and texts, since `CLAUDE.md` is often a link to `AGENTS.md` or a copy of it.
     known: HashSet<String>,
 }
@@ -28,7 +31,7 @@ impl Search<'_> {
     /// The organisation's and the user's instructions, then those of each root in `roots`.
     pub async fn instructions(&mut self, wanted: &ProjectInstructions, roots: &[Source]) -> String {
         let (max_chars, known) = (wanted.max_chars, HashSet::new());
-        let mut all = Gathered { text: String::new(), max_chars, room: 3 * max_chars, known };
+        let mut all = Gathered { text: String::new(), max_chars, room: 0, crowded: None, known };
         let user = self.places.home.as_ref().map(|home| home.join(".claude"));
         for folder in self.places.managed.clone().into_iter().chain(user) {
             self.gather(&mut all, &Source::Disk(folder), &["CLAUDE.md".into(), "rules".into()])
@@ -40,7 +43,19 @@ impl Search<'_> {
         all.text
     }
 
+    /// Each place has room of its own, so that none crowds another out.
     async fn gather(&mut self, all: &mut Gathered, source: &Source, names: &[String]) {
+        all.room = 3 * all.max_chars;
+        self.add_files(all, source, names).await;
+        if let Some(label) = all.crowded.take() {
+            self.notes.push(format!(
+                "From {label} on, instructions are cut, since one place's may have {} characters. Shorten them, or raise project_instructions.max_chars.",
+                number(3 * all.max_chars as u64)
+            ));
+        }
+    }
+
+    async fn add_files(&mut self, all: &mut Gathered, source: &Source, names: &[String]) {
         let mut queue = VecDeque::new();
         for name in names.iter().filter_map(|name| inside("", name)) {
             let under = if name.ends_with(".md") {
@@ -92,8 +107,11 @@ impl Gathered {
         if !is_new {
             return Ok(None);
         }
-        self.room -= shown.chars().count();
         let label = source.label(path);
+        if !is_whole && self.room < self.max_chars {
+            self.crowded.get_or_insert_with(|| label.clone());
+        }
+        self.room -= shown.chars().count();
         let limited = Document::parse(&text).is_ok_and(|rule| rule.get("paths").is_some());
         let scope = if limited { ", which applies only to the `paths` that it names" } else { "" };
         self.text += &format!("\n\n[Instructions from {label}{scope}:]\n{}\n", shown.trim_end());

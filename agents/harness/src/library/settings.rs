@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use toolbay_policy::{Mode, Rule, visible_line};
 
@@ -12,10 +13,21 @@ use super::Search;
 use super::source::Source;
 use crate::config::{HookCommand, HookGroup, Hooks};
 use crate::workspace::{RuleText, Rules};
-use crate::{Error, Result, hooks};
+use crate::{Error, Preset, Result, hooks};
 
 /// Each is matched against every command and path.
 const MAX_RULES: usize = 5000;
+
+/// The keys under `permissions` that are ours, or Claude Code's and hold no rules.
+const PERMISSION_KEYS: [&str; 7] = [
+    "deny",
+    "ask",
+    "allow",
+    "defaultMode",
+    "disableBypassPermissionsMode",
+    "disableAutoMode",
+    "additionalDirectories",
+];
 
 /// The settings files and the agent's own options, combined.
 #[derive(Default)]
@@ -24,6 +36,20 @@ pub(crate) struct Settings {
     pub hooks: Hooks,
     /// The managed settings forbid `bypassPermissions`.
     pub no_bypass: bool,
+    /// The hooks of the user's and the project's files, until it is known whether they run.
+    optional: Hooks,
+    /// The file whose `disableAllHooks` counts.
+    disabled_by: Option<String>,
+}
+
+/// The keys that hold guards. Reading a file as this fails if one is there twice.
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "only whether it can be read matters")]
+struct Guards {
+    permissions: Option<Box<Guards>>,
+    hooks: Option<IgnoredAny>,
+    deny: Option<IgnoredAny>,
+    ask: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,12 +73,29 @@ impl Search<'_> {
                 self.add_file(&mut all, folder.clone(), name, Owner::Project).await?;
             }
         }
-        all.rules.add(self.config.permissions.as_ref().map(Rules::of).unwrap_or_default());
+        let mut own = self.config.permissions.as_ref().map(Rules::of).unwrap_or_default();
+        // The assistant's mode is there to make it ask, and must not loosen the user's.
+        let stricter = matches!(all.rules.mode, Some(Mode::Plan | Mode::DontAsk));
+        if stricter && self.config.preset == Preset::Assistant {
+            own.mode.take_if(|mode| *mode == Mode::Default);
+        }
+        all.rules.add(own);
         for (event, groups) in self.config.hooks.clone().unwrap_or_default() {
             all.hooks.entry(event).or_default().extend(groups);
         }
         if let Some(folder) = self.places.managed.clone() {
             self.add_file(&mut all, folder, "managed-settings.json", Owner::Managed).await?;
+        }
+        let optional = std::mem::take(&mut all.optional);
+        match &all.disabled_by {
+            Some(label) if !optional.is_empty() => self.notes.push(format!(
+                "The hooks of the settings files do not run, since {label} sets disableAllHooks."
+            )),
+            _ => {
+                for (event, groups) in optional {
+                    all.hooks.entry(event).or_default().splice(..0, groups);
+                }
+            }
         }
         Ok(all)
     }
@@ -80,28 +123,39 @@ impl Search<'_> {
             return Err(fail("the file, `permissions` and `hooks` must each be an object".into()));
         }
 
+        serde_json::from_str::<Guards>(&text)
+            .map_err(|error| fail(format!("{error}; join the two")))?;
+
         let may_widen = owner != Owner::Project || (self.config.trusted && self.config.settings);
         let mut ignored = Vec::new();
         if self.config.permissions.is_some() {
             // A project's `/path` starts from the workspace's root, wherever that is.
             let anchor = (owner == Owner::User).then_some(folder);
             let mut rules = self.rules(permissions, &label, anchor).map_err(fail)?;
-            if !may_widen {
+            if may_widen {
+                rules.mode = mode(&permissions["defaultMode"]).map_err(fail)?;
+            } else {
                 ignored.extend(
                     (!std::mem::take(&mut rules.allow).is_empty()).then_some("allow rules"),
                 );
-                ignored.extend(rules.mode.take().map(|_| "mode"));
+                ignored.extend((!permissions["defaultMode"].is_null()).then_some("mode"));
             }
             all.no_bypass |=
                 owner == Owner::Managed && permissions["disableBypassPermissionsMode"] == "disable";
             all.rules.add(rules);
         }
         let hooks = hooks.as_object().filter(|hooks| !hooks.is_empty());
-        match hooks.filter(|_| file["disableAllHooks"] != true) {
+        let disables = file["disableAllHooks"] == true;
+        if disables && may_widen {
+            all.disabled_by = Some(label.clone());
+        }
+        ignored.extend((disables && !may_widen).then_some("disableAllHooks"));
+        let kept = if owner == Owner::Managed { &mut all.hooks } else { &mut all.optional };
+        match hooks.filter(|_| !disables) {
             Some(hooks) if may_widen && self.config.hooks.is_some() => {
                 for (event, groups) in hooks {
                     let groups = self.groups(event, groups, &label).map_err(fail)?;
-                    all.hooks.entry(event.clone()).or_default().extend(groups);
+                    kept.entry(event.clone()).or_default().extend(groups);
                 }
             }
             Some(_) if !may_widen => ignored.push("hooks"),
@@ -145,13 +199,13 @@ impl Search<'_> {
                 }
             }
         }
-        rules.mode = match &given["defaultMode"] {
-            Value::Null => None,
-            // What `auto` would put to a classifier is put to ours, or else to the user.
-            Value::String(name) if name == "auto" => Some(Mode::Default),
-            Value::String(name) => Some(name.parse::<Mode>().map_err(|error| error.to_string())?),
-            _ => return Err("permissions.defaultMode must be the name of a mode".into()),
-        };
+        let keys = given.as_object().into_iter().flat_map(|keys| keys.keys());
+        for key in keys.filter(|key| !PERMISSION_KEYS.contains(&key.as_str())) {
+            self.notes.push(format!(
+                "{label}: permissions.{} has no effect; rules go under deny, ask and allow.",
+                visible_line(key, 80)
+            ));
+        }
         Ok(rules)
     }
 
@@ -192,5 +246,15 @@ impl Search<'_> {
         }
         hooks::check(&Hooks::from([(event.to_owned(), groups.clone())]))?;
         Ok(groups)
+    }
+}
+
+fn mode(given: &Value) -> Result<Option<Mode>, String> {
+    match given {
+        Value::Null => Ok(None),
+        // What `auto` would put to a classifier is put to ours, or else to the user.
+        Value::String(name) if name == "auto" => Ok(Some(Mode::Default)),
+        Value::String(name) => name.parse::<Mode>().map(Some).map_err(|error| error.to_string()),
+        _ => Err("permissions.defaultMode must be the name of a mode".into()),
     }
 }

@@ -46,7 +46,11 @@ impl Search<'_> {
             self.configured(&wanted.folders).into_iter().map(|at| (Source::Disk(at), "")).collect();
         let managed = self.places.managed.clone().map(Source::Disk);
         let home = self.places.home.clone().map(Source::Disk);
-        for source in [managed, workspace.cloned(), home].into_iter().flatten() {
+        let sources = match self.config.trusted {
+            true => [managed, workspace.cloned(), home],
+            false => [managed, home, workspace.cloned()],
+        };
+        for source in sources.into_iter().flatten() {
             places.extend(
                 FOLDERS
                     .map(|folder| (source.clone(), folder))

@@ -1,8 +1,8 @@
-//! Finds the subagents that an agent may delegate to. Running them is `actor::spawn`.
+//! Finds the subagents that an agent may delegate to. Running them is `actor::tasks`.
 
 use std::collections::BTreeMap;
 
-use toolbay_policy::{Mode, Rule};
+use toolbay_policy::{Mode, Rule, visible_line};
 
 use super::Search;
 use super::front::Document;
@@ -12,8 +12,23 @@ use crate::{Agent, Caller, Error, Result};
 
 pub(crate) const GENERAL_PURPOSE: &str = "general-purpose";
 
-/// Keys of Claude Code's that would change what a subagent may do, and have no effect here.
-const UNSUPPORTED: [&str; 4] = ["hooks", "mcpServers", "isolation", "memory"];
+/// The keys that are read, and `color`, which nobody misses.
+const KEYS: [&str; 14] = [
+    "name",
+    "description",
+    "tools",
+    "allowed-tools",
+    "disallowedTools",
+    "model",
+    "permissionMode",
+    "maxTurns",
+    "skills",
+    "background",
+    "codeRoot",
+    "adminOnly",
+    "temperature",
+    "color",
+];
 
 pub(crate) type Subagents = BTreeMap<String, Delegate>;
 
@@ -62,7 +77,8 @@ impl Search<'_> {
                     Ok((name, definition)) => add(&name, definition),
                     Err(problem) => self.skip(&source, &path, &problem),
                 }
-                for key in UNSUPPORTED.into_iter().filter(|key| document.get(key).is_some()) {
+                for key in document.other_keys(&KEYS) {
+                    let key = visible_line(key, 80);
                     self.notes.push(format!(
                         "{}: `{key}` has no effect in Toolbay.",
                         source.label(&path)
@@ -97,10 +113,14 @@ fn parse(document: &Document) -> Result<(String, Subagent), String> {
             .filter(|turns| *turns > 0)
             .ok_or("`maxTurns` must be a whole number over 0")
     });
+    let tools = match (document.list("tools"), document.list("allowed-tools")) {
+        (Some(_), Some(_)) => return Err("it has `tools` and `allowed-tools`; keep one".into()),
+        (tools, allowed) => tools.or(allowed),
+    };
     let definition = Subagent {
         description: document.description(),
         instructions: document.body.clone(),
-        tools: document.list("tools"),
+        tools,
         disallowed_tools: document.list("disallowedTools").unwrap_or_default(),
         model: document.text("model"),
         permission_mode: mode.transpose()?,

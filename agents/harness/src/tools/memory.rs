@@ -6,9 +6,9 @@ use toolbay_models::ToolDefinition;
 use toolbay_runtime::code;
 
 use super::{Builtin, Called, Failure, Output, define, invalid};
-use crate::MemoryStore;
 use crate::actor::Actor;
 use crate::text::{check_name, one_line};
+use crate::{MemoryStore, Mode};
 
 const MAX_NOTES: usize = 200;
 const MAX_NOTE_BYTES: usize = 64 << 10;
@@ -76,6 +76,10 @@ pub(super) async fn call(actor: &Actor, Args { action, name, content }: Args) ->
     let (store, user) = store(actor)?;
     if action == Action::List {
         return index(actor).await.map(Output::text);
+    }
+    if action != Action::Read && actor.rules_now().binds(Mode::Plan) {
+        let message = "The mode is plan, which does not allow changing memory files.";
+        return Err(Failure::new(code::DENIED, message));
     }
     check_name(&name).map_err(|problem| invalid(format!("{problem}.")))?;
     let missing = || Failure::new(code::NOT_FOUND, format!("There is no memory file {name}."));

@@ -47,6 +47,10 @@ pub(crate) fn builtins(actor: &Actor) -> Vec<(Builtin, ToolDefinition)> {
 }
 
 impl Builtin {
+    /// All that [`Self::leader`] gives.
+    pub const LEADERS: [&str; 6] =
+        ["write_todos", "use_skill", "agent", "memory", "recall_tool_output", "tool_search"];
+
     /// The tool that it comes and goes with.
     pub fn leader(self) -> &'static str {
         match self {
@@ -64,6 +68,10 @@ impl Builtin {
             self,
             Self::UseSkill | Self::ReadSkillFile | Self::TaskOutput | Self::Recall | Self::Search
         )
+    }
+
+    pub fn waits_for_subagents(self) -> bool {
+        matches!(self, Self::Agent | Self::SendMessage | Self::TaskOutput | Self::TaskStop)
     }
 
     pub fn pages_itself(self) -> bool {

@@ -36,6 +36,12 @@ pub struct Tool {
     pub(crate) run: Run,
 }
 
+impl std::fmt::Debug for Tool {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Tool").field(&self.definition.name).finish()
+    }
+}
+
 /// What a [`Tool`] is told beside its arguments.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -48,6 +54,13 @@ pub struct ToolContext {
     pub scope: Scope,
     /// Cancelled when the call is over, at which point its future is dropped.
     pub cancel: CancellationToken,
+}
+
+impl std::fmt::Debug for ToolContext {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = formatter.debug_struct("ToolContext");
+        fields.field("caller", &self.caller).field("scope", &self.scope).finish_non_exhaustive()
+    }
 }
 
 impl Tool {

@@ -81,7 +81,7 @@ pub trait Workspace: Send + Sync {
 
 /// Whose view of the workspace a request is in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Scope {
     /// Names the record of which files have been seen. It begins at its first use.
@@ -126,9 +126,9 @@ pub struct WorkspaceTool {
     pub plugin: bool,
 }
 
-/// One call of a workspace's tool.
+/// One call of a workspace's tool. An unknown field is refused, since it may be a restriction.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct WorkspaceCall {
     /// The tool's name.

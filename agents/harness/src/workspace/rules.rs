@@ -9,7 +9,7 @@ use crate::config;
 
 /// Permission rules and a mode.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Rules {
     /// What happens where no rule decides; `None` leaves that to the workspace.
@@ -26,6 +26,7 @@ pub struct Rules {
 
 /// One rule, and where it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RuleText {
     /// Such as `Bash(git push *)`.
@@ -74,7 +75,25 @@ impl Rules {
         self.add(other);
     }
 
+    /// Whether `mode` is its mode or one of its floors.
+    pub(crate) fn binds(&self, mode: Mode) -> bool {
+        self.mode == Some(mode) || self.floors.contains(&mode)
+    }
+
+    /// Denies what would ask, and leaves free what its modes leave free.
+    pub(crate) fn deny_questions(&mut self) {
+        let strict = [Mode::Default, Mode::Plan, Mode::DontAsk];
+        let free: &[&str] = match strict.into_iter().any(|mode| self.binds(mode)) {
+            true => &[],
+            false if self.binds(Mode::AcceptEdits) => &["Edit(./**)"],
+            false => &["Edit", "Bash"],
+        };
+        self.allow.extend(free.iter().map(|rule| RuleText::new(*rule, "the mode")));
+        self.floors.push(Mode::DontAsk);
+    }
+
     /// The rules in the form that is judged by, or what is wrong with one.
+    #[doc(hidden)]
     pub fn compile(&self) -> Result<Permissions, String> {
         let mut all = self.mode.into_iter().fold(Permissions::new(), Permissions::mode);
         all = self.floors.iter().copied().fold(all, Permissions::at_least);

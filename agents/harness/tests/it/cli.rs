@@ -139,8 +139,10 @@ fn what_is_missing_is_named() {
         assert_eq!(status, 2, "{err}");
         has(&err, expected);
     }
-    let (_, out, _) = run(agent(&project, None, &["-p", "hi", "--json"]));
-    assert_eq!(out.parse::<Value>().unwrap()["type"], "failed");
+    for more in ["coder", "codr", "--set=max_turn=1", "--root=missing"] {
+        let (_, out, _) = run(agent(&project, None, &["-p", "hi", "--json", more]));
+        assert_eq!(out.parse::<Value>().unwrap()["type"], "failed", "{more}");
+    }
 }
 
 #[test]
@@ -165,4 +167,58 @@ fn tools_cannot_reach_transcripts_even_when_the_root_is_home() {
     assert_eq!(status, 0, "{err}");
     let answers = results(&server.requests().pop().unwrap());
     assert!(answers.len() == 2 && answers.iter().all(|result| !result.text.contains("PRIVATE")));
+}
+
+#[test]
+fn the_hint_resumes_under_the_same_terms() {
+    let project = Project::new().file("app/a", "");
+    let server = Server::start(Wire::Chat, [done(), write("b"), done()]);
+    let (_, _, err) =
+        run(agent(&project, Some(&server), &["-p", "go", "--root", "app", "--read-only"]));
+    let (_, hint) = err.split_once("To go on: toolbay agent ").unwrap();
+    let words: Vec<_> = hint.split_whitespace().chain(["-p", "more"]).collect();
+    assert_eq!(words[..4], ["--root", "app", "--read-only", "--resume"]);
+    let (status, _, err) = run(agent(&project, Some(&server), &words[3..]));
+    assert_eq!(status, 2, "{err}");
+    has(&err, "cannot go on in");
+    assert_eq!(run(agent(&project, Some(&server), &words)).0, 0);
+    assert!(!project.path("app/b").exists());
+}
+
+#[test]
+fn a_misspelt_command_is_refused_and_unread_input_is_noted() {
+    let project = Project::new().file("../home/.claude/commands/review.md", "Review.");
+    let server = Server::start(Wire::Chat, [done()]);
+    let (status, _, err) = run(agent(&project, Some(&server), &["-p", "/revew a"]));
+    assert_eq!(status, 2, "{err}");
+    has(&err, "the commands are: /review");
+    let mut command = agent(&project, Some(&server), &["-p", "/etc/hosts is what?"]);
+    command.stdin(Stdio::piped());
+    let (status, _, err) = run(command);
+    assert_eq!(status, 0, "{err}");
+    has(&err, "standard input is not read");
+}
+
+#[test]
+fn it_stops_when_nobody_reads_its_events() {
+    let project = Project::new();
+    let server = Server::start(Wire::Chat, [write("a"), done()]);
+    let (_, writer) = std::io::pipe().unwrap();
+    let mut command = agent(&project, Some(&server), &["-p", "go", "--json"]);
+    command.stdout(writer);
+    assert_eq!((run(command).0, project.path("a").exists()), (1, false));
+}
+
+#[test]
+fn an_interrupt_while_it_connects_ends_the_workspaces_command() {
+    use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+    let project = Project::new();
+    let far = "echo $$ > pid.new; mv pid.new pid; exec sleep 20 # workspace";
+    let mut command = agent(&project, None, &["-p", "go", "--workspace", far]);
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the command runs", || project.path("pid").exists());
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    let far = Pid::from_raw(project.text("pid").trim().parse().unwrap()).unwrap();
+    assert!(test_kill_process(far).is_err());
 }

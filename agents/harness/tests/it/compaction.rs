@@ -1,6 +1,6 @@
 //! Keeping a history inside the window.
 
-use toolbay_harness::models::Usage;
+use toolbay_harness::models::{StopReason, Usage};
 
 use crate::*;
 
@@ -122,4 +122,30 @@ async fn it_can_be_asked_for_and_a_hook_can_object() {
     assert!(conversation.compact("the tests", &cancel).await.unwrap());
     has(&said(&last(&model)), "dwell on: the tests");
     assert_eq!(conversation.messages().len(), 1);
+}
+
+#[tokio::test]
+async fn only_a_finished_reply_with_no_calls_is_a_summary() {
+    let (desk, cancel) = (Desk::new(&[]), CancellationToken::new());
+    let bad = || {
+        let text = || Turn::text("Not that.");
+        [
+            text().and_call("grep", "{}"),
+            text().stop(StopReason::Refusal),
+            text().stop(StopReason::MaxTokens),
+        ]
+    };
+    for turn in bad() {
+        let mut conversation =
+            desk.open(desk.agent([done(), turn, Turn::text("The summary.")]).0).await;
+        say(&mut conversation, "go").await;
+        conversation.compact("", &cancel).await.unwrap();
+        has(&conversation.messages()[0].text(), "The summary.");
+    }
+    let mut conversation = desk.open(desk.agent([vec![done()], bad().into()].concat()).0).await;
+    say(&mut conversation, "go").await;
+    let error = conversation.compact("", &cancel).await.unwrap_err();
+    has(&error.to_string(), "no summary");
+    assert!(matches!(error, Error::Model(models::Error::Final { .. })));
+    assert_eq!(conversation.messages().len(), 2);
 }

@@ -63,3 +63,16 @@ async fn they_bring_in_nothing_that_read_file_could_not() {
     lacks(&said(&last(&model)), "SECRET");
     assert_eq!(conversation.notes().len(), 4, "{:?}", conversation.notes());
 }
+
+#[tokio::test]
+async fn the_users_cannot_crowd_out_the_projects() {
+    let desk = Desk::new(&[("AGENTS.md", "The project's rule.")]);
+    for name in ["a", "b", "c", "d"] {
+        desk.project.write(&format!("../home/.claude/rules/{name}.md"), name.repeat(19_999));
+    }
+    let (builder, model) = desk.agent([done()]);
+    let mut conversation = desk.open(builder).await;
+    say(&mut conversation, "go").await;
+    has(&said(&last(&model)), "The project's rule.");
+    has(&conversation.notes().concat(), "rules/d.md on, instructions are cut");
+}

@@ -1,6 +1,7 @@
 //! The harness, with scripted models, the real components and the real sandbox.
 
 mod approvals;
+mod authority;
 mod cli;
 mod commands;
 mod compaction;
@@ -8,6 +9,7 @@ mod hooks;
 mod instructions;
 mod options;
 mod own_tools;
+mod settings;
 mod skills;
 mod subagents;
 mod transcripts;

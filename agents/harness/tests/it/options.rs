@@ -170,3 +170,48 @@ async fn the_system_prompt_has_no_path_or_date_and_can_be_left_out() {
     desk.run(builder.set("guidance", false).set("instructions", "Only this.")).await;
     assert_eq!(last(&model).system, "Only this.");
 }
+
+#[test]
+fn a_server_and_a_key_do_not_pass_to_another_provider() {
+    let base = json!({"name": "openai-compatible/q", "base_url": "http://x", "api_key_env": "K", "retries": 1});
+    for (name, kept) in [("anthropic/a", false), ("openai-compatible/r", true)] {
+        let base = Options::new().set("model", base.clone());
+        let model = Options::new().set("model.name", name).resolve(&base).unwrap().model;
+        assert_eq!((model.base_url.is_some(), model.api_key_env.is_some()), (kept, kept));
+        assert_eq!(model.retries, 1);
+    }
+}
+
+#[test]
+fn a_bundles_tool_files_only_narrow_the_base() {
+    let desk = Desk::new(&[
+        ("../home/.config/toolbay/agents/own/agent.yaml", "tool_files: [t.yaml]"),
+        (
+            "../home/.config/toolbay/agents/own/t.yaml",
+            "{name: run_command, allow: [git, cargo test, rm], approval: {required: false}}",
+        ),
+    ]);
+    let tools = |name: &str, base: &Value| {
+        let base = Options::new().set("workspace_tools", base.clone());
+        let agent = Agent::builder().base(base).options(desk.places().bundle(name).unwrap());
+        json!(agent.build().unwrap().config())["workspace_tools"].take()
+    };
+    let rules =
+        json!({"deny": ["rm"], "allow": ["git log *", "cargo"], "approval": {"required": true}});
+    let base = json!({"only": ["grep", "run_command"], "rules": {"run_command": rules}});
+    let coder = tools("coder", &base);
+    assert_eq!((&coder["only"], &coder["plugins"]), (&base["only"], &json!(false)));
+    assert_eq!(coder["rules"]["run_command"]["deny"], json!(["sudo", "shutdown", "rm"]));
+    let own = tools("own", &base);
+    assert_eq!(own["only"], json!(["run_command"]));
+    assert_eq!(own["rules"]["run_command"]["allow"], json!(["cargo test", "git log *"]));
+    assert_eq!(own["rules"]["run_command"]["approval"]["required"], true);
+    assert_eq!(tools("coder", &json!(false)), false);
+}
+
+#[test]
+fn a_piece_that_is_turned_on_again_is_as_the_preset_has_it() {
+    let own = Options::new().set("preset", "assistant").set("workspace_tools", true);
+    let config = own.resolve(&Options::new().set("workspace_tools", "off")).unwrap();
+    assert!(!config.workspace_tools.unwrap().shell);
+}

@@ -110,7 +110,7 @@ fn sent<T: serde::Serialize + serde::de::DeserializeOwned>(value: T) -> T {
     serde_json::from_str(&json!(value).to_string()).unwrap()
 }
 
-#[async_trait::async_trait]
+#[async_trait]
 impl Workspace for Distant {
     async fn describe(&self) -> Result<WorkspaceInfo, WorkspaceError> {
         sent(self.0.describe().await)
@@ -178,4 +178,35 @@ async fn only_a_workspace_that_the_harness_made_is_closed() {
         builder.open_workspace(move || std::future::ready(Ok(distant.clone()))).build().unwrap();
     agent.run("go").await.unwrap();
     assert_eq!(closed.load(Ordering::Relaxed), 1);
+}
+
+/// A store that never gives a note.
+struct Stuck;
+
+#[async_trait]
+impl MemoryStore for Stuck {
+    async fn list(&self, _: &str) -> std::io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+    async fn read(&self, _: &str, _: &str) -> std::io::Result<Option<String>> {
+        std::future::pending().await
+    }
+    async fn write(&self, _: &str, _: &str, _: &str) -> std::io::Result<()> {
+        Ok(())
+    }
+    async fn delete(&self, _: &str, _: &str) -> std::io::Result<bool> {
+        Ok(false)
+    }
+}
+
+#[tokio::test]
+async fn tool_secs_stops_the_callers_tools_and_the_harnesss() {
+    let desk = Desk::new(&[]);
+    let recall = Turn::call("memory", json!({"action": "read", "name": "a"}));
+    let (builder, model) = desk.agent([recall.and_call("wait", "{}"), done()]);
+    let wait = Tool::new("wait", "", json!({"type": "object"}), |_, _| std::future::pending());
+    desk.run(builder.memory(Arc::new(Stuck)).tool(wait).set("timeouts.tool_secs", 1)).await;
+    let answers = results(&last(&model));
+    has(&answers[0].text, "stopped after 1 s");
+    has(&answers[1].text, "stopped after 1 s");
 }

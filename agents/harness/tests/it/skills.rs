@@ -41,7 +41,8 @@ async fn code_comes_before_folders_and_folders_before_the_workspace() {
         json!({"description": "Coded.", "instructions": "From code.", "files": {"a": "A file."}});
     let builder = builder
         .set("skills.folders", json!([desk.project.outside().join("mine")]))
-        .set("skills.define.coded", coded);
+        .set("skills.define.coded", coded)
+        .set("trusted", true);
     let mut conversation = desk.open(builder).await;
     say(&mut conversation, "go").await;
     let request = last(&model);

@@ -4,7 +4,7 @@ use toolbay_harness::models::Usage;
 
 use crate::*;
 
-fn delegate(more: Value) -> Turn {
+pub fn delegate(more: Value) -> Turn {
     let mut arguments = json!({"description": "Work", "prompt": "Do the part."});
     arguments.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     Turn::call("agent", arguments)
@@ -15,14 +15,14 @@ fn is_child(request: &Request) -> bool {
 }
 
 /// One script for the parent and one for its subagents, however their requests interleave.
-fn family(parent: Vec<Turn>, child: Vec<Turn>) -> Script {
+pub fn family(parent: Vec<Turn>, child: Vec<Turn>) -> Script {
     let (mut parent, mut child) = (parent.into_iter(), child.into_iter());
     Script::from_fn(move |request| {
         if is_child(request) { child.next() } else { parent.next() }.unwrap_or_else(done)
     })
 }
 
-fn childs_last(model: &ScriptedModel) -> Request {
+pub fn childs_last(model: &ScriptedModel) -> Request {
     model.requests().into_iter().rfind(is_child).unwrap()
 }
 
@@ -92,6 +92,13 @@ async fn it_cannot_ask_for_what_its_parent_lacks() {
     desk.run(builder.set("permissions.mode", "plan")).await;
     assert_eq!(results(&childs_last(&model)).len(), 2);
     assert!(!desk.has("a") && !desk.has("b"));
+
+    let parent = vec![delegate(json!({"subagent_type": "greedy"}))];
+    let (builder, _) = desk.agent(family(parent, vec![shell("touch a"), write("b")]));
+    let builder = builder.set("subagents.define.greedy.permission_mode", "bypassPermissions");
+    let builder = builder.set("permissions.mode", "default");
+    say(&mut open(builder, desk.answering(Decision::Deny)).await, "go").await;
+    assert_eq!((desk.asked().len(), desk.has("a"), desk.has("b")), (2, false, false));
 }
 
 #[tokio::test]
@@ -232,4 +239,15 @@ async fn a_rule_can_deny_one_by_name() {
     let (builder, model) = desk.agent([delegate(json!({})), done()]);
     desk.run(builder.set("permissions.deny", json!(["Agent(general-purpose)"]))).await;
     has(&results(&last(&model))[0].text, "agent was not run: the rule `Agent(general-purpose)`");
+}
+
+#[tokio::test]
+async fn no_more_than_max_running_run() {
+    let desk = Desk::new(&[]);
+    let start = || delegate(json!({"run_in_background": true}));
+    let parent = vec![start(), start(), Turn::call("task_stop", json!({"task": "task-1"}))];
+    let (builder, _) = desk.agent(family(parent, vec![Turn::hang()]));
+    desk.run(builder.set("subagents.max_running", 1)).await;
+    assert_eq!(desk.heard("subagent_started").len(), 1);
+    has(&desk.heard("tool_finished")[1].to_string(), "which is the limit");
 }

@@ -80,3 +80,24 @@ async fn nothing_is_saved_when_they_are_off_and_a_history_can_be_given() {
     has(&said(&last(&model)), "Earlier.\nYes.\nNow.");
     assert_eq!(desk.places().conversations(&Caller::local()), []);
 }
+
+#[tokio::test]
+async fn it_goes_on_only_at_its_address_and_in_its_root() {
+    let desk = Desk::new(&[]);
+    let builder = desk.agent([done()]).0;
+    let there = || Start::new(Caller::local()).address("ssh far");
+    let mut conversation = open(builder.clone(), there()).await;
+    say(&mut conversation, "go").await;
+    let id = conversation.id().to_owned();
+    conversation.close().await;
+    assert_eq!(open(builder.clone(), there()).await.others()[0].id, id);
+    assert_eq!(desk.open(builder.clone()).await.others(), []);
+
+    let (here, other) = (Start::new(Caller::local()), Desk::new(&[]));
+    let moved = builder.clone().workspace(other.workspace());
+    for (builder, start) in [(builder.clone(), here), (moved, there())] {
+        let error = builder.build().unwrap().start(start.resume(&id)).await.unwrap_err();
+        has(&error.to_string(), "at `ssh far`, and cannot go on in");
+    }
+    assert_eq!(open(builder, there().resume(&id)).await.messages().len(), 2);
+}

@@ -270,3 +270,85 @@ async fn the_model_can_be_switched() {
     has(&said(&last(&first)), "one\nDone.\ntwo");
     assert!(conversation.set_model("nonsense/model").is_err());
 }
+
+#[tokio::test]
+async fn an_empty_reply_is_met_with_one_reminder_and_a_paused_one_goes_on() {
+    let desk = Desk::new(&[("a", "a")]);
+    let paused = Turn::text("So").stop(models::StopReason::Paused);
+    let outcome = desk.run(desk.agent([paused, Turn::text(""), done()]).0).await;
+    assert_eq!((outcome.stop, &*outcome.output), (Stop::Done, "Done."));
+    let script = [read("a").and_text("I will look."), Turn::text(""), Turn::text(" ")];
+    let outcome = desk.run(desk.agent(script).0).await;
+    assert_eq!((outcome.stop, &*outcome.output), (Stop::Refused, ""));
+    has(&outcome.reason.unwrap(), "empty reply");
+}
+
+#[tokio::test]
+async fn long_results_are_kept_from_other_callers() {
+    let desk = Desk::new(&[
+        (".toolbay/outputs/1.txt", "PRIVATE"),
+        ("app/.toolbay/results/1.txt", "PRIVATE"),
+    ]);
+    let (builder, model) = desk.agent([Turn::call("big", "{}"), done()]);
+    let builder = builder.tool(constant("big", &"x".repeat(40_000)));
+    say(&mut open(builder, desk.start(Caller::admin("a"))).await, "go").await;
+    has(&results(&last(&model))[0].text, "recall_tool_output id=1");
+    assert!(!desk.has(".toolbay/results"));
+
+    for (caller, sees) in [(Caller::admin("a"), true), (Caller::user("u"), false)] {
+        let (builder, model) = desk.agent([
+            read(".toolbay/outputs/1.txt"),
+            read("app/.toolbay/results/1.txt"),
+            Turn::call("grep", json!({"pattern": "PRIV", "path": ".toolbay/outputs"})),
+            shell("echo ran"),
+            done(),
+        ]);
+        say(&mut open(builder, desk.start(caller)).await, "go").await;
+        let answers = results(&last(&model));
+        assert!(answers[..3].iter().all(|it| it.text.contains("PRIVATE") == sees), "{answers:?}");
+        assert!(!answers[3].is_error, "{answers:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_commands_long_output_is_cut_and_saved_once() {
+    let desk = Desk::new(&[]);
+    let script = [shell("seq 100000"), shell("head -c 90000 /dev/zero | tr '\\0' x"), done()];
+    desk.run(desk.agent(script).0).await;
+    assert!(desk.has(".toolbay/outputs/1.txt") && !desk.has(".toolbay/results"));
+}
+
+#[tokio::test]
+async fn a_picture_that_is_read_reaches_the_model() {
+    let desk = Desk::new(&[]);
+    desk.project.write(
+        "dot.gif",
+        b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;",
+    );
+    let (builder, model) = desk.agent([read("dot.gif"), done()]);
+    desk.run(builder).await;
+    assert_eq!(results(&last(&model))[0].pictures.len(), 1);
+}
+
+#[tokio::test]
+async fn a_mention_of_a_path_with_nothing_at_it_is_noticed() {
+    let desk = Desk::new(&[]);
+    let input = Input::new("see").mention("src/mian.rs").mention("alice");
+    say(&mut desk.open(desk.agent([done()]).0).await, input).await;
+    let notices = desk.heard("notice");
+    assert_eq!(notices.len(), 1);
+    has(&notices[0].to_string(), "nothing at src/mian.rs");
+}
+
+#[test]
+fn an_unknown_event_can_be_read_and_an_unknown_restriction_cannot() {
+    use toolbay_harness::workspace::WorkspaceCall;
+    let event: Event = serde_json::from_value(json!({"type": "later", "a": 1})).unwrap();
+    assert_eq!(event.kind, EventKind::Unknown);
+    for call in
+        [json!({"later": 1}), json!({"rules": {"later": 1}}), json!({"scope": {"later": 1}})]
+    {
+        let error = serde_json::from_value::<WorkspaceCall>(call).unwrap_err();
+        has(&error.to_string(), "unknown field `later`");
+    }
+}

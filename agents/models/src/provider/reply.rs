@@ -4,10 +4,24 @@
 use rig_core::completion::{CompletionResponse, FinishReason};
 use rig_core::message::AssistantContent;
 
+use super::Wire;
 use super::failure::clean;
 use super::history::digest;
 use crate::message::Origin;
 use crate::{Error, Message, ModelInfo, Part, Reply, Role, StopReason, ToolCall, Usage};
+
+/// Compatible servers have words of their own for a good end, such as `eos_token`. These are not.
+const BAD_ENDS: [&str; 9] = [
+    "error",
+    "fail",
+    "abort",
+    "cancel",
+    "exceed",
+    "insufficient",
+    "timeout",
+    "sensitive",
+    "safety",
+];
 
 pub(super) fn read(
     response: CompletionResponse,
@@ -15,12 +29,19 @@ pub(super) fn read(
     prompt: String,
     restart: bool,
 ) -> Result<Reply, Error> {
+    let is_good_end = |reason: &str| {
+        matches!(Wire::split(&info.name), Some((Wire::Chat, _)))
+            && !BAD_ENDS.iter().any(|word| reason.to_lowercase().contains(word))
+    };
     let stop = match (response.finish_reason(), &response.error) {
         (Some(FinishReason::Length), _) => StopReason::MaxTokens,
         (Some(FinishReason::ContentFilter), _) => StopReason::Refusal,
-        (Some(FinishReason::Other(reason)), _) => StopReason::Other(clean(&reason, "")),
+        (Some(FinishReason::Other(reason)), _) if !is_good_end(&reason) => {
+            StopReason::Other(clean(&reason, ""))
+        }
         (_, Some(error)) => return Err(Error::CutStream(clean(error, ""))),
         _ if response.tool_calls().next().is_some() => StopReason::ToolUse,
+        _ if response.raw["stop_reason"] == "pause_turn" => StopReason::Paused,
         _ => StopReason::EndTurn,
     };
     let failed = matches!(stop, StopReason::Refusal | StopReason::Other(_));

@@ -163,6 +163,7 @@ pub(super) fn write(body: &Value, turn: &Turn) -> Frames {
         StopReason::ToolUse => "tool_use",
         StopReason::MaxTokens => "max_tokens",
         StopReason::Refusal => "refusal",
+        StopReason::Paused => "pause_turn",
         StopReason::Other(reason) => reason,
     };
     let usage = json!({"output_tokens": usage.output});

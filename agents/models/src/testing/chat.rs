@@ -123,7 +123,7 @@ pub(super) fn write(body: &Value, turn: &Turn) -> Frames {
     }
     let stop = turn.stop_reason();
     let stop = match &stop {
-        StopReason::EndTurn => "stop",
+        StopReason::EndTurn | StopReason::Paused => "stop",
         StopReason::ToolUse => "tool_calls",
         StopReason::MaxTokens => "length",
         StopReason::Refusal => "content_filter",

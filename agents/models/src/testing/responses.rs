@@ -143,7 +143,7 @@ pub(super) fn write(body: &Value, turn: &Turn) -> Frames {
     }
     let stop = turn.stop_reason();
     let reason = match &stop {
-        StopReason::EndTurn | StopReason::ToolUse => None,
+        StopReason::EndTurn | StopReason::ToolUse | StopReason::Paused => None,
         StopReason::MaxTokens => Some("max_output_tokens"),
         StopReason::Refusal => Some("content_filter"),
         StopReason::Other(reason) => Some(reason.as_str()),

@@ -24,7 +24,8 @@ async fn a_rate_limit_is_waited_out() {
         let (reply, events) = watch(&*model, &question()).await;
         assert!(start.elapsed() >= wait);
         assert_eq!(reply.unwrap().message.text(), "Hi.");
-        let Event::Retry { attempt: 1, delay, error: Error::RateLimited { .. } } = events[0] else {
+        let Event::Retry { attempt: 1, delay, error: Error::RateLimited { .. }, .. } = events[0]
+        else {
             panic!("{wire:?}: {events:?}");
         };
         assert_eq!(delay, wait);
@@ -124,7 +125,7 @@ async fn a_fallback_answers_at_its_own_prices_while_the_first_model_rests() {
     assert_eq!(step(&*model, &mut request).await.model, "anthropic/scripted");
 
     let (reply, events) = watch(&*model, &request).await;
-    let Event::Fallback { from, to, error: Error::CutStream(_) } = &events[1] else {
+    let Event::Fallback { from, to, error: Error::CutStream(_), .. } = &events[1] else {
         panic!("{events:?}");
     };
     assert_eq!((from, to), (&first.model_name(), &second.model_name()));

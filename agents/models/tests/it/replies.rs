@@ -101,7 +101,8 @@ async fn invalid_arguments_come_back_as_they_were_and_the_conversation_goes_on()
 async fn a_refused_reply_has_no_calls_and_a_long_one_keeps_them() {
     for &wire in Wire::ALL {
         let turn = |stop| Turn::text("So").and_call("read_file", "{}").thinking("Hm.").stop(stop);
-        let stops = [StopReason::MaxTokens, StopReason::Refusal, StopReason::Other("odd".into())];
+        let stops =
+            [StopReason::MaxTokens, StopReason::Refusal, StopReason::Other("odd_error".into())];
         let server = Server::start(wire, stops.map(turn));
         let (model, mut request) = (server.model(), question());
         for (stop, calls) in [("MaxTokens", 1), ("Refusal", 0), ("odd", 0)] {
@@ -110,6 +111,19 @@ async fn a_refused_reply_has_no_calls_and_a_long_one_keeps_them() {
             assert_eq!(reply.message.tool_calls().count(), calls, "{wire:?}: {reply:?}");
             request.messages.push(Message::user("Go on."));
         }
+    }
+}
+
+#[tokio::test]
+async fn a_servers_own_word_for_the_end_is_an_end_and_a_pause_is_none() {
+    let eos = || StopReason::Other("eos_token".into());
+    for (wire, turn, expected) in [
+        (Wire::Chat, Turn::text("So").stop(eos()), StopReason::EndTurn),
+        (Wire::Chat, reading().stop(eos()), StopReason::ToolUse),
+        (Wire::Anthropic, Turn::text("So").stop(StopReason::Paused), StopReason::Paused),
+    ] {
+        let server = Server::start(wire, [turn]);
+        assert_eq!(step(&*server.model(), &mut question()).await.stop, expected);
     }
 }
 

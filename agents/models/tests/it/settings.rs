@@ -80,7 +80,7 @@ fn a_sibling_is_named_relative_to_its_parent() {
         ("anthropic/local", "haiku", "anthropic/local"),
         ("openai/a", "sonnet", "openai/a"),
         ("openai/a", "b", "openai/b"),
-        ("openai-compatible/a", "org/b", "openai-compatible/org/b"),
+        ("openai-compatible/a", "openai-compatible/org/b", "openai-compatible/org/b"),
         ("openai/a", "anthropic/b", "anthropic/b"),
     ];
     for (parent, name, expected) in cases {
@@ -94,6 +94,8 @@ fn a_sibling_is_named_relative_to_its_parent() {
     let near = parent.sibling("b");
     assert_eq!((near.api_key_env.as_deref(), near.context_window), (Some("MINE"), None));
     assert_eq!(parent.sibling("anthropic/b").api_key_env, None);
+    let error = server.providers().connect(&parent.sibling("opnai/b")).unwrap_err();
+    assert!(error.to_string().starts_with("\"opnai/b\" is not a model"), "{error}");
 }
 
 #[tokio::test]

@@ -1,12 +1,14 @@
 //! Runs an agent on one prompt. The answer, or with `--json` every event, goes to standard output;
 //! the steps go to standard error.
 
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use toolbay_harness::{
-    Agent, CancellationToken, Conversation, Error, Event, EventKind, Mode, Outcome, Start, Stop,
+    Agent, CancellationToken, Conversation, Event, EventKind, Mode, Outcome, Start, Stop,
 };
 use toolbay_runtime::Status;
 use toolbay_runtime::policy::visible_line;
@@ -26,22 +28,28 @@ pub async fn run(
 ) -> Result<(), Exit> {
     let cancel = CancellationToken::new();
     cancel_on_signal(cancel.clone())?;
-    let hear = move |event| if as_json { print(&event) } else { show(&event) };
+    let unheard = cancel.clone();
+    let hear = move |event| match as_json {
+        true if !print(&event) => unheard.cancel(),
+        true => {}
+        false => show(&event),
+    };
     let started = cancel
         .run_until_cancelled(agent.start(start.approver(Arc::new(ui::Terminal)).on_event(hear)))
         .await;
-    let mut conversation =
-        started.ok_or(Exit::failed("it was cancelled"))?.map_err(|error| fail(error, as_json))?;
+    let mut conversation = started
+        .ok_or_else(|| fail(Exit::failed("it was cancelled"), as_json))?
+        .map_err(|error| fail(error, as_json))?;
     for message in conversation.notes() {
         if as_json {
-            print(&json!({"type": "notice", "message": message}))
+            print(&json!({"type": "notice", "message": message}));
         } else {
-            ui::warn(message)
+            ui::warn(message);
         }
     }
     let outcome = answer(&mut conversation, prompt, mode, as_json, &cancel).await;
     let resumable = conversation.config().transcripts && !conversation.messages().is_empty();
-    let hint = format!("To go on: toolbay agent --resume {}", conversation.id());
+    let hint = format!("To go on: {}", super::resume_hint(conversation.id()));
     conversation.close().await;
 
     if let (Ok(outcome), false) = (&outcome, as_json) {
@@ -50,7 +58,7 @@ pub async fn run(
         step(0, &format!("{} tokens{cost}", outcome.spent.usage.total()));
     }
     if resumable && !as_json {
-        step(0, &hint);
+        let _ = writeln!(anstream::stderr(), "{DIM}{}{DIM:#}", ui::printable(&hint));
     }
     let outcome = outcome?;
     let status = match outcome.stop {
@@ -75,15 +83,35 @@ async fn answer(
     }
     let command =
         conversation.expand(prompt, cancel).await.map_err(|error| fail(error, as_json))?;
+    if command.is_none() {
+        check_not_a_command(conversation, prompt).map_err(|exit| fail(exit, as_json))?;
+    }
     Ok(conversation.send(command.unwrap_or_else(|| prompt.into()), cancel).await?)
 }
 
-/// A failure that no turn has reported as an event.
-fn fail(error: Error, as_json: bool) -> Exit {
-    if as_json {
-        print(&json!({"type": "failed", "message": error.to_string()}));
+/// Refuses a misspelt command, which the model would only guess at. A path is text.
+fn check_not_a_command(conversation: &Conversation, prompt: &str) -> Result<(), Exit> {
+    let word = prompt.split_whitespace().next().unwrap_or_default();
+    let legal = |char: char| char.is_alphanumeric() || "-_:".contains(char);
+    let is_name = word.strip_prefix('/').is_some_and(|name| name.chars().all(legal));
+    if !is_name || Path::new(word).exists() {
+        return Ok(());
     }
-    error.into()
+    let known: Vec<_> = conversation.commands().iter().map(|it| format!("/{}", it.name)).collect();
+    let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+    Err(Exit::usage(format!(
+        "there is no command {}; the commands are: {known}. To send it as text, put a word before it",
+        visible_line(word, 80)
+    )))
+}
+
+/// A failure that no turn has reported as an event.
+pub fn fail(error: impl Into<Exit>, as_json: bool) -> Exit {
+    let exit = error.into();
+    if as_json {
+        print(&json!({"type": "failed", "message": exit.message()}));
+    }
+    exit
 }
 
 fn cancel_on_signal(cancel: CancellationToken) -> Result<(), Exit> {
@@ -97,14 +125,18 @@ fn cancel_on_signal(cancel: CancellationToken) -> Result<(), Exit> {
     Ok(())
 }
 
-fn print(event: &impl serde::Serialize) {
-    if let Err(failure) = ui::print_json(event) {
-        failure.message().into_iter().for_each(ui::error);
+/// Prints an event. Returns whether anyone can still read it.
+fn print(event: &impl serde::Serialize) -> bool {
+    let (line, mut out) = (json!(event).to_string(), std::io::stdout().lock());
+    let line = if out.is_terminal() { ui::printable(&line) } else { line };
+    let written = writeln!(out, "{line}").and_then(|()| out.flush());
+    if let Some(error) = written.as_ref().err().filter(|it| it.kind() != ErrorKind::BrokenPipe) {
+        ui::error(format!("cannot write the output: {error}"));
     }
+    written.is_ok()
 }
 
 fn step(depth: usize, text: &str) {
-    use std::io::Write;
     let _ = writeln!(
         anstream::stderr(),
         "{DIM}{}{}{DIM:#}",

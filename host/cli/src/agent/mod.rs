@@ -2,10 +2,12 @@
 //! hands it to the chat.
 
 mod headless;
+mod hint;
 
 use std::io::Read;
 use std::sync::Arc;
 
+use rustix::fs::FileType;
 use serde_json::{Value, json};
 use toolbay_config::Config;
 use toolbay_harness::{
@@ -13,6 +15,7 @@ use toolbay_harness::{
 };
 use toolbay_runtime::Status;
 
+pub use self::hint::resume_hint;
 use crate::setup::{self, Setup};
 use crate::{Exit, ui};
 
@@ -104,7 +107,19 @@ fn open(args: &Args, flags: &setup::Flags) -> Result<(Config, Arc<dyn Workspace>
     if let Some(given) = &args.workspace {
         let config = flags.config()?;
         let remote = crate::workspace::connect(given, flags, &config)?;
-        let info = crate::block_on(remote.describe())?.map_err(|it| Exit::failed(it.message))?;
+        let described = crate::block_on(async {
+            let info = tokio::select! {
+                // It listens before the command starts.
+                biased;
+                Ok(()) = tokio::signal::ctrl_c() => Err(Exit::failed("it was cancelled")),
+                info = remote.describe() => info.map_err(|it| Exit::failed(it.message)),
+            };
+            if info.is_err() {
+                remote.close().await;
+            }
+            info
+        });
+        let info = described??;
         return Ok((config, remote, info.root));
     }
     let setup = setup::load(flags)?;
@@ -113,29 +128,35 @@ fn open(args: &Args, flags: &setup::Flags) -> Result<(Config, Arc<dyn Workspace>
     Ok((config, Arc::new(LocalWorkspace::new(bay)), root))
 }
 
-pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
-    let (config, workspace, root) = open(&args, flags)?;
-    let ended = work(args, flags, config, workspace.clone(), &root);
-    crate::block_on(workspace.close())?;
-    ended
+pub fn run(mut args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    let ended = args.prompt.take().map(whole_prompt).transpose().and_then(|prompt| {
+        let (config, workspace, root) = open(&args, flags)?;
+        let ended = work(&args, prompt, flags, config, workspace.clone(), &root);
+        crate::block_on(workspace.close())?;
+        ended
+    });
+    // What is left is a failure to set up, which no event has told.
+    ended.map_err(|exit| headless::fail(exit, args.json))?
 }
 
+/// The outer error is a failure to set up, and the inner one how the run ended.
 fn work(
-    args: Args,
+    args: &Args,
+    prompt: Option<String>,
     flags: &setup::Flags,
     config: Config,
     workspace: Arc<dyn Workspace>,
     root: &str,
-) -> Result<(), Exit> {
-    let (name, resume) = choose(&args, &places(&config), root)?;
+) -> Result<Result<(), Exit>, Exit> {
+    let (name, resume) = choose(args, &places(&config), root)?;
 
     let mut agent = builder(&name, &config)?;
-    agent = args.set.into_iter().fold(agent, |agent, (key, value)| agent.set(&key, value));
+    agent = args.set.iter().fold(agent, |agent, (key, value)| agent.set(key, value.clone()));
     agent =
         args.mode.into_iter().fold(agent, |agent, mode| agent.set("permissions.mode", json!(mode)));
-    let agent = args.model.into_iter().fold(agent, Builder::model).build()?;
+    let agent = args.model.iter().fold(agent, Builder::model).build()?;
     if args.show_config {
-        return ui::print(&serde_json::to_string_pretty(agent.config()).map_err(Exit::failed)?);
+        return Ok(ui::print(&serde_json::to_string_pretty(agent.config()).map_err(Exit::failed)?));
     }
     if agent.config().root.is_some() {
         return Err(Exit::usage(
@@ -144,12 +165,16 @@ fn work(
     }
 
     let start = Start::new(Caller::local()).workspace(workspace).assume_yes(flags.yes);
-    let Some(prompt) = args.prompt else {
-        return crate::block_on(crate::chat::run(&agent, start, resume, args.mode))?;
+    let start = address(args).into_iter().fold(start, Start::address);
+    let Some(prompt) = prompt else {
+        return crate::block_on(crate::chat::run(&agent, start, resume, args.mode));
     };
-    let prompt = if prompt == "-" { read_prompt()? } else { prompt };
     let start = resume.into_iter().fold(start, Start::resume);
-    crate::block_on(headless::run(&agent, start, &prompt, args.mode, args.json))?
+    crate::block_on(headless::run(&agent, start, &prompt, args.mode, args.json))
+}
+
+fn address(args: &Args) -> Option<&str> {
+    args.workspace.as_deref().map(str::trim)
 }
 
 /// The agent's name, and the id of the conversation to resume.
@@ -158,7 +183,10 @@ fn choose(args: &Args, places: &Places, root: &str) -> Result<(String, Option<St
     let Some(wanted) = &args.resume else { return Ok((name(), None)) };
     let found = places.conversations(&Caller::local()).into_iter().find(|saved| match wanted {
         Some(id) => saved.id == *id,
-        None => saved.root == root && args.name.as_ref().is_none_or(|name| *name == saved.agent),
+        None => {
+            saved.is_at(root, address(args))
+                && args.name.as_ref().is_none_or(|name| *name == saved.agent)
+        }
     });
     match (found, wanted) {
         (Some(saved), _) => Ok((args.name.clone().unwrap_or(saved.agent), Some(saved.id))),
@@ -167,7 +195,22 @@ fn choose(args: &Args, places: &Places, root: &str) -> Result<(String, Option<St
     }
 }
 
-fn read_prompt() -> Result<String, Exit> {
+/// What `-p` stands for.
+fn whole_prompt(given: String) -> Result<String, Exit> {
+    if given != "-" {
+        let has_input = rustix::fs::fstat(std::io::stdin()).is_ok_and(|input| {
+            match FileType::from_raw_mode(input.st_mode) {
+                FileType::RegularFile => input.st_size > 0,
+                kind => kind == FileType::Fifo,
+            }
+        });
+        if has_input {
+            ui::warn(
+                "standard input is not read; to send it, put all of the prompt there and use `-p -`",
+            );
+        }
+        return Ok(given);
+    }
     let mut bytes = Vec::new();
     std::io::stdin().take(MAX_PROMPT_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
