@@ -128,8 +128,8 @@ fn open(args: &Args, flags: &setup::Flags) -> Result<(Config, Arc<dyn Workspace>
     Ok((config, Arc::new(LocalWorkspace::new(bay)), root))
 }
 
-pub fn run(mut args: Args, flags: &setup::Flags) -> Result<(), Exit> {
-    let ended = args.prompt.take().map(whole_prompt).transpose().and_then(|prompt| {
+pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
+    let ended = args.prompt.clone().map(whole_prompt).transpose().and_then(|prompt| {
         let (config, workspace, root) = open(&args, flags)?;
         let ended = work(&args, prompt, flags, config, workspace.clone(), &root);
         crate::block_on(workspace.close())?;
@@ -169,6 +169,9 @@ fn work(
     let Some(prompt) = prompt else {
         return crate::block_on(crate::chat::run(&agent, start, resume, args.mode));
     };
+    if args.prompt.as_deref() != Some("-") && has_input() {
+        ui::warn("standard input is not read; to send it, put the whole prompt there, with `-p -`");
+    }
     let start = resume.into_iter().fold(start, Start::resume);
     crate::block_on(headless::run(&agent, start, &prompt, args.mode, args.json))
 }
@@ -198,20 +201,18 @@ fn choose(args: &Args, places: &Places, root: &str) -> Result<(String, Option<St
 /// What `-p` stands for.
 fn whole_prompt(given: String) -> Result<String, Exit> {
     if given != "-" {
-        let has_input = rustix::fs::fstat(std::io::stdin()).is_ok_and(|input| {
-            match FileType::from_raw_mode(input.st_mode) {
-                FileType::RegularFile => input.st_size > 0,
-                kind => kind == FileType::Fifo,
-            }
-        });
-        if has_input {
-            ui::warn(
-                "standard input is not read; to send it, put all of the prompt there and use `-p -`",
-            );
-        }
         return Ok(given);
     }
     let mut bytes = Vec::new();
     std::io::stdin().take(MAX_PROMPT_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn has_input() -> bool {
+    rustix::fs::fstat(std::io::stdin()).is_ok_and(|input| {
+        match FileType::from_raw_mode(input.st_mode) {
+            FileType::RegularFile => input.st_size > 0,
+            kind => kind == FileType::Fifo,
+        }
+    })
 }
