@@ -15,6 +15,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 toolbay \
     && install -d -o toolbay -g toolbay /workspace
+# Kubernetes gives a volume's subPath to root, and git refuses another user's repository.
+RUN git config --system safe.directory /workspace
 COPY --from=build /out/bin/toolbay /usr/local/bin/toolbay
 USER 10001
 WORKDIR /workspace

@@ -67,8 +67,9 @@ impl RemoteWorkspace {
             if let Some(open) = slot.as_ref().filter(|connection| connection.is_open()) {
                 return Ok(open.clone());
             }
-            let opened = Connection::open(self.address.clone()).await?;
-            Ok(slot.insert(Arc::new(opened)).clone())
+            // It goes in the slot first, so that `close` waits for its command in any case.
+            let opened = slot.insert(Connection::open(self.address.clone())?.into()).clone();
+            opened.ready().await.map(|()| opened)
         };
         let connected: Option<Result<_>> = self.closed.run_until_cancelled(connect).await;
         connected.ok_or_else(|| unreachable("it has been closed"))??.send(request).await
@@ -204,7 +205,8 @@ impl Workspace for RemoteWorkspace {
 
     async fn forget(&self, session: &str) {
         // A lost connection has taken its sessions with it.
-        let Some(connection) = self.connection.lock().await.clone() else { return };
+        let connection = self.connection.lock().await.clone();
+        let Some(connection) = connection.filter(|connection| connection.is_open()) else { return };
         if let Ok(mut sent) = connection.send(Request::Forget { session: session.into() }).await {
             let _ = reply::<()>(&mut sent, None).await;
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncBufRead, BufReader};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use toolbay_harness::workspace::WorkspaceError;
 use toolbay_runtime::CancellationToken;
 use toolbay_runtime::policy::visible;
@@ -29,6 +29,7 @@ pub(crate) struct Connection {
     lines: mpsc::Sender<Vec<u8>>,
     waiting: Waiting,
     next: AtomicU64,
+    greeted: CancellationToken,
     stop: CancellationToken,
     /// Why it ended, once its command has too.
     ended: watch::Receiver<Option<String>>,
@@ -60,30 +61,40 @@ pub(crate) fn unreachable(why: &str) -> WorkspaceError {
 }
 
 impl Connection {
-    pub async fn open(address: Arc<Address>) -> Result<Self, WorkspaceError> {
+    /// Begins to connect; see [`Self::ready`].
+    pub fn open(address: Arc<Address>) -> Result<Self, WorkspaceError> {
         let (lines, outgoing) = mpsc::channel(256);
-        let ((greeted, greeting), (end, ended)) = (oneshot::channel(), watch::channel(None));
+        let (greeted, (end, ended)) = (CancellationToken::new(), watch::channel(None));
         let (waiting, stop) =
             (Arc::new(Mutex::new(Some(HashMap::new()))), CancellationToken::new());
-        let connection = Self { lines, waiting, next: AtomicU64::new(1), stop, ended };
+        let connection = Self { lines, waiting, next: AtomicU64::new(1), greeted, stop, ended };
+        let greeted = connection.greeted.clone();
         let (waiting, stop) = (connection.waiting.clone(), connection.stop.clone());
         let work = move || {
             let why = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime.block_on(run(&address, greeted, outgoing, &waiting, &stop)),
+                Ok(runtime) => runtime.block_on(run(&address, &greeted, outgoing, &waiting, &stop)),
                 Err(error) => error.to_string(),
             };
+            *lock(&waiting) = None;
             end.send_replace(Some(visible(&why).to_string()));
         };
         let thread = std::thread::Builder::new().name("toolbay-remote".into()).spawn(work);
         thread.map_err(|error| unreachable(&error.to_string()))?;
-        match greeting.await {
-            Ok(()) => Ok(connection),
-            Err(_) => Err(unreachable(&connection.why_lost().await)),
+        Ok(connection)
+    }
+
+    /// Waits for the host's greeting. Dropping the future before that ends the connection.
+    pub async fn ready(&self) -> Result<(), WorkspaceError> {
+        let give_up = self.stop.clone().drop_guard();
+        if let Some(why) = self.greeted.run_until_cancelled(self.why_lost()).await {
+            return Err(unreachable(&why));
         }
+        give_up.disarm();
+        Ok(())
     }
 
     pub fn is_open(&self) -> bool {
-        lock(&self.waiting).is_some()
+        !self.stop.is_cancelled() && lock(&self.waiting).is_some()
     }
 
     /// Waits for the end of the connection.
@@ -118,7 +129,7 @@ impl Connection {
 /// Carries messages until the connection ends, and says why it did.
 async fn run(
     address: &Address,
-    greeted: oneshot::Sender<()>,
+    greeted: &CancellationToken,
     outgoing: mpsc::Receiver<Vec<u8>>,
     waiting: &Waiting,
     stop: &CancellationToken,
@@ -132,7 +143,7 @@ async fn run(
     let talk = async move {
         let mut input = BufReader::new(input);
         greeting(&mut input).await?;
-        let _ = greeted.send(());
+        greeted.cancel();
         tokio::select! {
             ended = deliver(&mut input, waiting) => ended,
             ended = wire::send_all(output, outgoing) => ended,
@@ -144,8 +155,10 @@ async fn run(
         None => closed(),
     };
     *lock(waiting) = None;
+    // A command that was given up on before the greeting has no calls to end.
+    let at_once = stop.is_cancelled() && !greeted.is_cancelled();
     match process {
-        Some(process) => format!("{why}; {}", process.finish().await),
+        Some(process) => format!("{why}; {}", process.finish(at_once).await),
         None => why,
     }
 }

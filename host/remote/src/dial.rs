@@ -41,8 +41,9 @@ pub(crate) struct Process {
 
 impl Process {
     /// Waits for its end, or ends it, and says what it had to say.
-    pub async fn finish(mut self) -> String {
-        let status = match timeout(EXIT_TIMEOUT, self.child.wait()).await {
+    pub async fn finish(mut self, at_once: bool) -> String {
+        let patience = if at_once { Duration::ZERO } else { EXIT_TIMEOUT };
+        let status = match timeout(patience, self.child.wait()).await {
             Ok(Ok(status)) => format!("the command ended with {status}"),
             _ => {
                 let _ = self.child.kill().await;
@@ -123,6 +124,10 @@ async fn upgrade(url: &Url, token: Option<&str>) -> Result<Stream, String> {
     let request = request.header(CONNECTION, "upgrade").header(UPGRADE, PROTOCOL);
     let mut response = request.send().await.map_err(cause)?;
     let status = response.status();
+    if status == StatusCode::UNAUTHORIZED {
+        let why = if token.is_some() { "does not know the token" } else { "needs a token" };
+        return Err(format!("{status}. It {why}; `toolbay agent` takes one from TOOLBAY_TOKEN"));
+    }
     if status != StatusCode::SWITCHING_PROTOCOLS {
         let start = response.chunk().await.ok().flatten().unwrap_or_default();
         let body: Value = serde_json::from_slice(&start).unwrap_or_default();

@@ -33,6 +33,7 @@ pub struct Host {
     workspace: Arc<dyn Workspace>,
     caller: String,
     permits: Arc<Semaphore>,
+    may_ask: fn(&Approval) -> bool,
     stop: CancellationToken,
 }
 
@@ -49,7 +50,8 @@ impl Host {
     /// A host for `workspace`, which stays the caller's to close.
     pub fn new(workspace: Arc<dyn Workspace>) -> Self {
         let permits = Arc::new(Semaphore::new(MAX_REQUESTS));
-        Self { workspace, caller: "remote".into(), permits, stop: CancellationToken::new() }
+        let stop = CancellationToken::new();
+        Self { workspace, caller: "remote".into(), permits, may_ask: |_| true, stop }
     }
 
     /// Says who is connected. The audit log has it before what they claim. Default: `remote`.
@@ -60,9 +62,18 @@ impl Host {
     }
 
     /// Refuses a request unless it can take one of these permits. Default: 128 of its own.
+    #[doc(hidden)]
     #[must_use]
     pub fn permits(mut self, permits: Arc<Semaphore>) -> Self {
         self.permits = permits;
+        self
+    }
+
+    /// Passes on only the questions that `may_ask` admits; the rest are a no. Default: all.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn asks_only(mut self, may_ask: fn(&Approval) -> bool) -> Self {
+        self.may_ask = may_ask;
         self
     }
 
@@ -270,6 +281,9 @@ impl Drop for Open<'_> {
 impl Approver for Relay {
     fn ask(&self, approval: Approval) -> BoxFuture<'_, Decision> {
         Box::pin(async move {
+            if !(self.served.host.may_ask)(&approval) {
+                return Decision::Unavailable;
+            }
             let (question, (reply, decision)) =
                 (NEXT.fetch_add(1, Ordering::Relaxed), oneshot::channel());
             lock(&self.served.questions).insert(question, reply);

@@ -26,6 +26,7 @@ pub use client::RemoteWorkspace;
 pub use host::Host;
 
 /// The protocol's name and version: the greeting, and the value of HTTP's `Upgrade` header.
+#[doc(hidden)]
 pub const PROTOCOL: &str = "toolbay-workspace/1";
 
 /// The codes that a remote workspace adds to those of the tools.

@@ -1,10 +1,11 @@
 //! What crosses the connection: the host's greeting, then one JSON object a line in each direction.
 //! An empty line says that its sender is still there.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
@@ -50,6 +51,12 @@ pub(crate) enum Request {
     },
 }
 
+/// What one side can be sent.
+pub(crate) trait Message: DeserializeOwned {
+    /// The kinds that this version knows. Any other is a later version's, and is skipped.
+    const KINDS: &[&str];
+}
+
 /// `id` names a request; `question` names one of its approvals.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,6 +66,10 @@ pub(crate) enum ToHost<R = Request> {
     Decide { question: u64, decision: Decision },
 }
 
+impl Message for ToHost<Value> {
+    const KINDS: &[&str] = &["request", "cancel", "decide"];
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ToClient {
@@ -66,6 +77,10 @@ pub(crate) enum ToClient {
     Failed { id: u64, error: WorkspaceError },
     Ask { id: u64, question: u64, approval: Box<Approval> },
     Withdraw { id: u64, question: u64 },
+}
+
+impl Message for ToClient {
+    const KINDS: &[&str] = &["done", "failed", "ask", "withdraw"];
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>, WorkspaceError> {
@@ -105,17 +120,25 @@ pub(crate) async fn read_line(
     Ok(Some(line))
 }
 
+fn is_of_unknown_kind<T: Message>(line: &[u8]) -> bool {
+    serde_json::from_slice(line).is_ok_and(|fields: BTreeMap<String, IgnoredAny>| {
+        fields.len() == 1 && !T::KINDS.iter().any(|kind| fields.contains_key(*kind))
+    })
+}
+
 /// The next message, or `None` at the end.
-pub(crate) async fn receive<T: DeserializeOwned>(
+pub(crate) async fn receive<T: Message>(
     input: &mut (impl AsyncBufRead + Unpin),
 ) -> io::Result<Option<T>> {
     while let Some(line) = read_line(input, MAX_LINE_BYTES).await? {
-        if !line.trim_ascii().is_empty() {
-            let foreign =
-                |error| format!("the other side sent what is not a message ({error:.200})");
-            return serde_json::from_slice(&line)
-                .map(Some)
-                .map_err(|error| io::Error::other(foreign(error.to_string())));
+        match serde_json::from_slice(&line) {
+            Ok(message) => return Ok(Some(message)),
+            Err(_) if line.trim_ascii().is_empty() || is_of_unknown_kind::<T>(&line) => {}
+            Err(error) => {
+                let error = error.to_string();
+                let problem = format!("the other side sent what is not a message ({error:.200})");
+                return Err(io::Error::other(problem));
+            }
         }
     }
     Ok(None)

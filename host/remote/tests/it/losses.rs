@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
+use toolbay_harness::workspace::WorkspaceError;
 
 use super::*;
 
@@ -26,6 +27,19 @@ async fn a_call_that_is_lost_says_so_and_is_not_repeated() {
     let write = call(&remote, "write_file", json!({"path": "a.txt", "content": "two"})).await;
     assert_eq!(write.code(), Some("not_read"), "a new connection has seen nothing");
     assert_eq!(project.text("starts"), "start\n");
+}
+
+#[tokio::test]
+async fn closing_ends_a_command_that_has_not_greeted() {
+    let project = Project::new();
+    let line = format!("cd {:?}; exec 3> lock; flock 3; : > up; exec sleep 600", project.root());
+    let remote = shell(&line);
+    tokio::select! {
+        described = remote.describe() => panic!("{described:?}"),
+        () = wait_for_the_command(&project) => {}
+    }
+    remote.close().await;
+    assert!(std::fs::File::open(project.path("lock")).unwrap().try_lock().is_ok());
 }
 
 #[tokio::test]
@@ -62,6 +76,19 @@ async fn a_hosts_question_is_made_printable_and_its_nonsense_ends_the_connection
     assert!(lost.text.contains("what is not a message"), "{}", lost.text);
 }
 
+#[tokio::test]
+async fn a_hosts_message_of_a_later_kind_is_skipped_but_a_broken_one_is_not() {
+    let failed = json!({"failed": {"id": 1, "error": WorkspaceError::new("io", "answered")}});
+    for (kind, code) in [("progress", "io"), ("done", "connection_lost")] {
+        let first = json!({kind: {"percent": 5}});
+        let line = format!(
+            "echo toolbay-workspace/1; grep -q request; printf '%s\\n' '{first}' '{failed}'; cat >&2"
+        );
+        let error = shell(&line).describe().await.unwrap_err();
+        assert!(error.is(code), "{error}");
+    }
+}
+
 #[test]
 fn a_request_from_a_later_version_is_refused_and_the_rest_are_answered() {
     let project = Project::new();
@@ -69,6 +96,7 @@ fn a_request_from_a_later_version_is_refused_and_the_rest_are_answered() {
     let mut host =
         host.arg("workspace").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut input = host.stdin.take().unwrap();
+    writeln!(input, "{}", json!({"later_kind": {"id": 1}})).unwrap();
     for (id, body) in [(1, json!({"watch": {}})), (2, json!({"describe": {}}))] {
         writeln!(input, "{}", json!({"request": {"id": id, "body": body}})).unwrap();
     }
