@@ -1,12 +1,12 @@
 //! An approval card. A command is always shown whole; a diff that does not fit says how much is
-//! left, and Ctrl-O shows it. Keys count only after a pause, so that typing answers nothing.
+//! left, and Ctrl-O shows it. Keys count only after a pause and while no message is half typed,
+//! so that typing answers nothing.
 
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use tokio::sync::oneshot;
 use toolbay_harness::{Approval, Decision};
-use toolbay_runtime::Severity;
 use toolbay_text::plural;
 
 use super::choice::{Choice, Reaction};
@@ -16,9 +16,9 @@ use super::line::{Line, PLAIN};
 use super::screen::Screen;
 use crate::ui::{BOLD, DIM, RED, YELLOW};
 
-/// The pause after which keys answer, and the same for someone who is in the middle of a message.
+/// The pause after which keys answer, and the same for someone who has typed meanwhile.
 const PAUSE: Duration = Duration::from_millis(300);
-const PAUSE_WHILE_TYPING: Duration = Duration::from_millis(1500);
+const PAUSE_AFTER_TYPING: Duration = Duration::from_millis(1500);
 
 pub struct Card {
     title: Line,
@@ -26,28 +26,36 @@ pub struct Card {
     reason: Line,
     /// Whether the body may be shown in part.
     may_shorten: bool,
+    /// Whether only Enter can allow.
+    risky: bool,
     choice: Choice,
     /// The letter and the meaning of each option.
     answers: Vec<(char, Decision)>,
+    /// The last key, if it was a character that moved the mark.
+    held: Option<char>,
     reply: Option<oneshot::Sender<Decision>>,
     listens_from: Instant,
     /// Whether it has been drawn with its keys since then.
     listening: bool,
 }
 
+/// A title in place of the stock question, which repeats the command that stands right under it.
+fn short_title(action: &str, command: &str) -> Option<&'static str> {
+    let after_folder = command.strip_prefix("# in ").and_then(|rest| rest.split_once('\n'));
+    let line = after_folder.map_or(command, |(_, rest)| rest);
+    let line = line.split("\n# with this as its input:").next()?.replace('\n', "\\n");
+    let titles = [("?", "Run this command?"), (" with the network?", "Run this with the network?")];
+    titles.into_iter().find_map(|(end, title)| {
+        let quoted = action.strip_prefix("Run ")?.strip_suffix(end)?;
+        let is_cut = quoted.strip_suffix('…').is_some_and(|start| line.starts_with(start));
+        (quoted == line || is_cut).then_some(title)
+    })
+}
+
 impl Card {
-    pub fn new(approval: &Approval, reply: oneshot::Sender<Decision>, typing: bool) -> Self {
+    pub fn new(approval: &Approval, reply: oneshot::Sender<Decision>) -> Self {
         let Approval { action, reason, command, .. } = approval;
-        // The stock question repeats the command, which stands right under it.
-        let program =
-            action.strip_prefix("Run ").and_then(|rest| rest.split([' ', '?', '\\']).next());
-        let title = match command.as_ref().zip(program) {
-            Some((command, program)) if command.contains(program) => {
-                let network = action.ends_with(" with the network?");
-                if network { "Run this with the network?" } else { "Run this command?" }
-            }
-            _ => action,
-        };
+        let title = command.as_ref().and_then(|command| short_title(action, command));
         let lines = command.iter().flat_map(|command| command.lines()).enumerate();
         let prompt = |index| Line::new(DIM, if index == 0 { "$ " } else { "> " }).hang();
         let mut body: Vec<_> = lines.map(|(index, line)| prompt(index).and(PLAIN, line)).collect();
@@ -61,25 +69,31 @@ impl Card {
         }
         options.push(("Don't allow".into(), String::new()));
         answers.push(('n', Decision::Deny));
-        let risky = approval.severity == Severity::High;
-        let mut card = Self {
-            title: Line::new(BOLD, title),
+        let risk = approval.severity.warning().map(|warning| format!("{warning}: "));
+        let risky = risk.is_some();
+        Self {
+            title: Line::new(BOLD, title.unwrap_or(action)),
             body,
-            reason: Line::new(RED, if risky { "High risk: " } else { "" }).and(DIM, reason),
+            reason: Line::new(RED, risk.unwrap_or_default()).and(DIM, reason),
             may_shorten: command.is_none(),
+            risky,
             choice: Choice { selected: if risky { options.len() - 1 } else { 0 }, options },
             answers,
+            held: None,
             reply: Some(reply),
-            listens_from: Instant::now(),
+            listens_from: Instant::now() + PAUSE,
             listening: false,
-        };
-        card.wait_for_pause(typing);
-        card
+        }
     }
 
-    pub fn wait_for_pause(&mut self, typing: bool) {
-        self.listens_from = Instant::now() + if typing { PAUSE_WHILE_TYPING } else { PAUSE };
-        self.listening = false;
+    /// Stops listening, as something was typed that is no answer. Returns the character that had
+    /// moved the mark, which then was the start of a message.
+    pub fn interrupt(&mut self) -> Option<char> {
+        (self.listens_from, self.listening) = (Instant::now() + PAUSE_AFTER_TYPING, false);
+        if self.risky {
+            self.choice.selected = self.answers.len() - 1;
+        }
+        self.held.take()
     }
 
     /// Whether it has been answered, or taken back.
@@ -89,7 +103,9 @@ impl Card {
 
     /// Returns whether the key was for the card.
     pub fn press(&mut self, key: KeyEvent) -> bool {
-        if !self.listening {
+        let typed = key.code.as_char();
+        // Two characters in a row are a word, even if each is an answer, as in "any".
+        if !self.listening || typed.is_some() && self.held.is_some() {
             return false;
         }
         let is_letter = |(letter, _): &(char, _)| {
@@ -97,13 +113,16 @@ impl Card {
         };
         let by_letter = self.answers.iter().position(is_letter).map(Reaction::Picked);
         match by_letter.unwrap_or_else(|| self.choice.press(key)) {
+            Reaction::Picked(index) if self.risky && typed.is_some_and(|typed| typed != 'n') => {
+                (self.choice.selected, self.held) = (index, typed);
+            }
             Reaction::Picked(index) => {
                 let _ = self.reply.take().map(|reply| reply.send(self.answers[index].1));
-                true
             }
-            Reaction::Moved => true,
-            Reaction::Ignored => false,
+            Reaction::Moved => self.held = None,
+            Reaction::Ignored => return false,
         }
+        true
     }
 
     /// Moves the body to the scrollback, where there is room for all of it.
@@ -116,11 +135,13 @@ impl Card {
         }
     }
 
-    /// Its rows, within `height` if that can be done.
-    pub fn rows(&mut self, screen: &mut Screen, height: usize) -> Vec<Line> {
+    /// Its rows, within `height` if that can be done. While the user is `typing`, it does not listen.
+    pub fn rows(&mut self, screen: &mut Screen, height: usize, typing: bool) -> Vec<Line> {
         let width = screen.size().0.saturating_sub(2);
         let title = self.title.wrap(width);
-        let end = [self.reason.clone(), Line::default()].into_iter().chain(self.choice.lines());
+        let gap = (self.may_shorten && !self.body.is_empty()).then(Line::default);
+        let end = gap.into_iter().chain([self.reason.clone(), Line::default()]);
+        let end = end.chain(self.choice.lines());
         let end: Vec<_> = end.flat_map(|line| line.wrap(width)).collect();
         let room = height.saturating_sub(title.len() + end.len() + 2);
         let (mut body, hidden) = shorten(&self.body, Keep::First(room), width);
@@ -132,14 +153,39 @@ impl Card {
             body.clear();
         }
         let letters: Vec<_> = self.answers.iter().map(|(letter, _)| letter.to_string()).collect();
-        self.listening = Instant::now() >= self.listens_from;
+        self.listening = !typing && Instant::now() >= self.listens_from;
         let keys = match self.listening {
+            false if typing => "send or clear (ctrl-u) your message first · esc stops".into(),
             false => String::new(),
+            true if self.risky => {
+                let allowing = letters[..letters.len() - 1].join(" or ");
+                format!("{allowing}, then enter to answer · n declines · esc stops")
+            }
             true => format!("{} or enter to answer · esc stops", letters.join(", ")),
         };
         let rows = [title, body, end].concat().into_iter().enumerate();
         let framed =
             rows.map(|(at, row)| Line::new(YELLOW, if at == 0 { "╭ " } else { "│ " }).then(&row));
         framed.chain([Line::new(YELLOW, "╰ ").and(DIM, keys)]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_stock_question_is_shortened() {
+        let (plain, network) = (Some("Run this command?"), Some("Run this with the network?"));
+        for (action, command, title) in [
+            ("Run rm a?", "rm a", plain),
+            (r"Run cat\nls?", "# in src\ncat\nls\n# with this as its input:\nx", plain),
+            ("Run curl a… with the network?", "curl a b", network),
+            ("Run echo with the network?", "echo with the network", plain),
+            ("Run rm a in PRODUCTION?", "rm a", None),
+            ("Run rm?", "rm a", None),
+        ] {
+            assert_eq!(short_title(action, command), title, "{action}");
+        }
     }
 }

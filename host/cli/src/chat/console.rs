@@ -128,9 +128,7 @@ impl Console {
         for mail in self.mail.1.try_iter() {
             match mail {
                 Mail::Event(event) => self.view.show(event),
-                Mail::Question(approval, reply) => {
-                    self.card = Some(Card::new(&approval, reply, !self.draft.is_empty()));
-                }
+                Mail::Question(approval, reply) => self.card = Some(Card::new(&approval, reply)),
             }
         }
     }
@@ -140,27 +138,24 @@ impl Console {
             && let Some(input) = next_input()?
         {
             match input {
-                event::Event::Key(key) if key.kind == KeyEventKind::Release => continue,
+                event::Event::Key(key) if key.kind == KeyEventKind::Release => {}
                 event::Event::Key(key) if stops(key) => cancel.cancel(),
-                event::Event::Key(key) if is_control(key, 'o') => {
-                    match &mut self.card {
-                        Some(card) => card.unfold(&mut self.view.screen),
-                        None => _ = self.view.folds.unfold(None, &mut self.view.screen),
-                    }
-                    continue;
-                }
+                event::Event::Key(key) if is_control(key, 'o') => match &mut self.card {
+                    Some(card) => card.unfold(&mut self.view.screen),
+                    None => _ = self.view.folds.unfold(None, &mut self.view.screen),
+                },
                 event::Event::Key(key) => {
-                    if self.card.as_mut().is_some_and(|card| card.press(key)) {
-                        continue;
+                    if !self.card.as_mut().is_some_and(|card| card.press(key)) {
+                        self.draft.extend(self.card.as_mut().and_then(Card::interrupt));
+                        self.type_ahead(key);
                     }
-                    self.type_ahead(key);
                 }
                 event::Event::Paste(text) => {
+                    self.draft.extend(self.card.as_mut().and_then(Card::interrupt));
                     self.draft += &text.replace("\r\n", "\n").replace('\r', "\n")
                 }
-                _ => continue,
+                _ => {}
             }
-            self.card.iter_mut().for_each(|card| card.wait_for_pause(!self.draft.is_empty()));
         }
         Ok(())
     }
@@ -188,8 +183,10 @@ impl Console {
 
     fn draw(&mut self, elapsed: Duration, stopping: bool) {
         self.card.take_if(|card| card.is_settled() || stopping);
+        let (width, height) = self.view.screen.size();
+        // A card needs the room more.
+        let mut todos = self.view.live_todos(height / 6);
         let screen = &mut self.view.screen;
-        let (width, height) = screen.size();
         let last_queued = self.queued.iter().skip(self.queued.len().saturating_sub(3));
         let mut typed: Vec<_> =
             last_queued.map(|message| Line::new(DIM, format!("> {message}"))).collect();
@@ -200,8 +197,11 @@ impl Console {
         let mut rows = match &mut self.card {
             _ if screen.terminal().is_none() => Vec::new(),
             Some(card) => {
-                let rows = card.rows(screen, height.saturating_sub(typed.len() + 1));
-                (!screen.is_after_gap()).then(Line::default).into_iter().chain(rows).collect()
+                todos.extend((!todos.is_empty()).then(Line::default));
+                let room = height.saturating_sub(todos.len() + typed.len() + 1);
+                let rows = card.rows(screen, room, !self.draft.is_empty());
+                let gap = (!screen.is_after_gap()).then(Line::default);
+                gap.into_iter().chain(todos).chain(rows).collect()
             }
             None if elapsed < QUIET_START => Vec::new(),
             None => self.view.live(elapsed, stopping),

@@ -1,6 +1,6 @@
 //! Shows a model's answer as it streams. A line stays live until it ends, so where the pieces
-//! were cut makes no difference. It styles headings, lists, quotes, code and bold, and leaves all
-//! other Markdown as it was typed; without colour it leaves all of it.
+//! were cut makes no difference. It styles headings, lists, quotes, code and emphasis, and
+//! leaves all other Markdown as it was typed; without colour it leaves all of it.
 
 use anstyle::Style;
 
@@ -108,7 +108,7 @@ impl Markdown {
     }
 }
 
-/// Styles `code` and **bold**. A mark with no partner is text.
+/// Styles `code`, **bold** and *italics*. A mark with no partner is text.
 fn inline(mut line: Line, style: Style, mut text: &str) -> Line {
     while let Some(at) = text.find(['`', '*']) {
         let (before, from) = text.split_at(at);
@@ -122,10 +122,20 @@ fn inline(mut line: Line, style: Style, mut text: &str) -> Line {
             Some((bold, rest)) if mark == "**" && opens && bold.trim() == bold => {
                 (inline(line, style.bold(), bold), rest)
             }
+            Some((words, rest)) if mark == "*" && opens && is_italic(words, rest) => {
+                (inline(line, style.italic(), words), rest)
+            }
             _ => (line.and(style, mark), after),
         };
     }
     line.and(style, text)
+}
+
+/// Whether `words`, between two stars and before `rest`, are emphasis rather than globs or pointers.
+fn is_italic(words: &str, rest: &str) -> bool {
+    words.starts_with(char::is_alphanumeric)
+        && words.ends_with(|char: char| char.is_alphanumeric() || ".!?".contains(char))
+        && !rest.starts_with(|char: char| char.is_alphanumeric() || char == '*')
 }
 
 #[cfg(test)]
@@ -138,6 +148,8 @@ mod tests {
             ("## A **b** `c`", "A b c"),
             ("  * ``a`b`` and `**kwargs`", "  • a`b and **kwargs"),
             ("2**3**4, src/**/a/**, a * b, `open", "2**3**4, src/**/a/**, a * b, `open"),
+            ("*very* good, (*é*)", "very good, (é)"),
+            ("*.rs or a*, *p = *q, *a*b, 2*3*4", "*.rs or a*, *p = *q, *a*b, 2*3*4"),
             ("12. twelve\r", "12. twelve"),
         ] {
             let markdown = Markdown { open: typed.into(), ..Markdown::default() };

@@ -21,7 +21,7 @@ const MAX_PATHS: usize = 50;
 
 enum Word<'a> {
     Command(&'a str),
-    Path(Range<usize>, &'a str),
+    Path(Range<usize>, String),
 }
 
 /// The word that `typed` ends in, if it can be completed.
@@ -65,7 +65,7 @@ impl Completer for Words {
                     append_whitespace: !path.ends_with('/'),
                     ..Suggestion::default()
                 };
-                index::rank(&self.index.paths(), typed, MAX_PATHS)
+                index::rank(&self.index.paths(), &typed, MAX_PATHS)
                     .into_iter()
                     .map(suggest)
                     .collect()

@@ -99,8 +99,7 @@ impl Chat {
         let config = self.agent.config();
         let is_saved = config.transcripts && self.agent.places().state.is_some();
         if is_saved && !self.conversation.messages().is_empty() {
-            let command =
-                format!("toolbay agent {} --resume {}", config.name, self.conversation.id());
+            let command = crate::agent::resume_hint(self.conversation.id());
             self.console.view.screen.gap();
             self.console.view.screen.put_whole(&Line::new(DIM, "To go on: ").and(PLAIN, command));
         }

@@ -185,12 +185,7 @@ impl Chat {
         if !id.is_empty() {
             return Ok(self.switch(Some(id)).await?);
         }
-        let mut saved = self.agent.places().conversations(self.conversation.caller());
-        saved.retain(|saved| {
-            saved.agent == self.agent.config().name
-                && saved.root == self.root
-                && saved.id != self.conversation.id()
-        });
+        let mut saved = self.conversation.others();
         saved.truncate(MAX_OFFERED);
         if saved.is_empty() {
             return self.tell("This agent has no other conversation here.");

@@ -27,9 +27,12 @@ pub fn cost(spent: Spend) -> Option<String> {
 /// What stands under the prompt, with what matters most first.
 pub fn summary(conversation: &Conversation) -> Line {
     let (used, window) = conversation.context();
-    let style = |mode| if mode == Mode::Default { DIM } else { YELLOW };
+    let mode = match conversation.mode() {
+        None => (DIM, "workspace's mode".into()),
+        Some(mode) => (if mode == Mode::Default { DIM } else { YELLOW }, format!("{mode} mode")),
+    };
     let parts = [
-        conversation.mode().map(|mode| (style(mode), format!("{mode} mode"))),
+        Some(mode),
         cost(conversation.spent()).map(|cost| (DIM, cost)),
         Some((DIM, format!("{}% of context", used * 100 / window.max(1)))),
         Some((DIM, conversation.model().name)),

@@ -156,9 +156,29 @@ fn diagnostics(found: &Value) -> Vec<Line> {
     if let Some(fixed @ 1..) = found["fixed"].as_u64() {
         lines.push(Line::new(GREEN, format!("{} fixed", plural(fixed, "diagnostic issue"))));
     }
-    for (name, state) in [("pending", "is still being checked"), ("unchecked", "was not checked")] {
-        let path = |file: &Value| text(file.get("path").unwrap_or(file));
-        lines.extend(list(name).map(|file| Line::new(DIM, format!("{} {state}", path(file)))));
+    let note = |note: String| Line::new(YELLOW, "Diagnostics: ").hang().and(DIM, note);
+    lines.extend(list("pending").map(|path| note(format!("still checking {}", text(path)))));
+    for file in list("unchecked") {
+        let [path, reason] = ["path", "reason"].map(|name| text(&file[name]));
+        lines.push(note(format!("{path} was not checked: {reason}")));
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_not_checked_has_its_reason() {
+        let unchecked = [serde_json::json!({"path": "a.py", "reason": "pyright ended"})];
+        let lines = diagnostics(&serde_json::json!({"pending": ["b.py"], "unchecked": unchecked}));
+        assert_eq!(
+            lines.iter().map(|line| line.render(false)).collect::<Vec<_>>(),
+            [
+                "Diagnostics: still checking b.py",
+                "Diagnostics: a.py was not checked: pyright ended"
+            ]
+        );
+    }
 }

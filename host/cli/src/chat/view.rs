@@ -248,10 +248,15 @@ impl View {
         let cost = status::cost(self.spent).map(|cost| format!(" · {cost}")).unwrap_or_default();
         let facts = format!("  {time}{cost} · esc to stop");
         rows.push(Line::new(CYAN, spinner).and(PLAIN, format!("{activity}…")).and(DIM, facts));
-        let open = self.todos.iter().position(|todo| todo.status != TodoStatus::Completed);
-        let spare = self.todos.len().saturating_sub(MAX_LIVE_TODOS);
-        let first = open.map_or(spare, |open| open.saturating_sub(1).min(spare));
-        rows.extend(status::todos(&self.todos[first..]).into_iter().take(MAX_LIVE_TODOS));
+        rows.extend(self.live_todos(MAX_LIVE_TODOS));
         rows
+    }
+
+    /// At most so many of this turn's todos, around the first that is open.
+    pub fn live_todos(&self, most: usize) -> Vec<Line> {
+        let open = self.todos.iter().position(|todo| todo.status != TodoStatus::Completed);
+        let spare = self.todos.len().saturating_sub(most);
+        let first = open.map_or(spare, |open| open.saturating_sub(1).min(spare));
+        status::todos(&self.todos[first..]).into_iter().take(most).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use toolbay_models::testing::{Server, Turn, Wire};
 use toolbay_models::{Part, Usage};
-use toolbay_test_support::{Project, Pty, peer_path, wait_until};
+use toolbay_test_support::{Project, Pty, binary, peer_path, wait_until};
 
 use crate::finish;
 
@@ -52,6 +52,11 @@ fn sent(model: &Server, request: usize) -> String {
     model.requests()[request].messages.last().unwrap().text()
 }
 
+/// The command that a chat leaves behind.
+fn hint(output: &str) -> &str {
+    output.split_once("To go on: ").unwrap().1.lines().next().unwrap()
+}
+
 fn write(path: &str, content: &str) -> Turn {
     Turn::call("write_file", json!({"path": path, "content": content}))
 }
@@ -90,7 +95,7 @@ fn a_card_shows_the_command_and_takes_each_answer() {
     let mut pty = open(&agent(&project, &model));
     let card = ["$ touch once", "High risk", "1. Allow", "2. Always allow", "3. Don't allow", CARD];
     step(&mut pty, "go\r", &card);
-    step(&mut pty, "y", &["● Run touch once", "$ touch never", CARD]);
+    step(&mut pty, "y\r", &["● Run touch once", "$ touch never", CARD]);
     // On a risky card, Enter alone is no.
     step(&mut pty, "\r", &["✗ Run touch never  not allowed", "$ echo x >> always", CARD]);
     step(&mut pty, "\x1b[A\r", &["Always allowed", "Over.", PROMPT]);
@@ -109,6 +114,104 @@ fn what_is_typed_ahead_answers_no_card_and_is_sent_next() {
     assert!(!project.path("a").exists());
     assert!(sent(&model, 2).ends_with("yes and"));
     leave(pty, &model);
+}
+
+#[test]
+fn a_message_that_is_typed_with_pauses_answers_no_card() {
+    let project = Project::new();
+    let replies = ["Fine.", "Second.", "Third.", "Fourth."].map(Turn::text);
+    let model = model([write("a", "a"), run("touch b")].into_iter().chain(replies));
+    let mut pty = open(agent(&project, &model).arg("--mode=default"));
+    step(&mut pty, "go\r", &["Create a?", CARD]);
+    step(&mut pty, "wait, check ", &["send or clear"]);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    step(&mut pty, "all of it first\r\r", &["> wait, check all of it first", CARD]);
+    step(&mut pty, "n", &["$ touch b", CARD]);
+    // A risky card's mark follows the first letter, and goes back once that has begun a word.
+    step(&mut pty, "a", &["❯ 2. Always allow"]);
+    step(&mut pty, "ny\r", &["❯ 3. Don't allow", "> any", CARD]);
+    step(&mut pty, "1", &["❯ 1. Allow"]);
+    step(&mut pty, "st\r", &["> 1st", CARD]);
+    step(&mut pty, "\r", &["not allowed", "Fine.", "Fourth.", PROMPT]);
+    assert!(!project.path("a").exists() && !project.path("b").exists());
+    assert!(sent(&model, 3).ends_with("wait, check all of it first"));
+    leave(pty, &model);
+}
+
+#[test]
+fn a_critical_card_has_the_operators_question_and_the_todos_and_starts_at_no() {
+    let project = Project::new();
+    let action = "Run {{ input.command }} against PRODUCTION?";
+    let approval = json!({"required": true, "severity": "critical", "action": action});
+    let config = project.outside().join("critical.yaml");
+    let settings = json!({"tools": {"run_command": {"approval": approval}}});
+    std::fs::write(&config, settings.to_string()).unwrap();
+    let todos = json!({"todos": [{"content": "Migrate", "status": "in_progress"}]});
+    let model = model([Turn::call("write_todos", todos), run("touch a"), Turn::text("Left it.")]);
+    let flags = ["assistant", "--set", "workspace_tools.shell=true", "--config"];
+    let mut pty = open(agent(&project, &model).args(flags).arg(config));
+    let card = ["╭ Run touch a against PRODUCTION?", "Critical risk", "❯ 3. Don't allow", CARD];
+    step(&mut pty, "go\r", &card);
+    assert!(pty.output().rsplit("\x1b[?2026h").next().unwrap().contains("▸ Migrate"));
+    step(&mut pty, "\r", &["not allowed", "Left it.", PROMPT]);
+    assert!(!project.path("a").exists());
+    leave(pty, &model);
+}
+
+#[test]
+fn a_remote_workspace_has_the_files_and_a_local_project_root_the_commands() {
+    let here = Project::new().file("a.txt", "near\n");
+    here.write(".claude/commands/near.md", "Near $ARGUMENTS");
+    let far = Project::new().file("a.txt", "far\n").file("only far.txt", "");
+    far.write(".claude/commands/far.md", "Far");
+    let replies = ["Written.", "Mine.", "Again."].map(Turn::text);
+    let model = model([write("a.txt", "changed\n")].into_iter().chain(replies));
+    let workspace = format!("{:?} workspace --root {:?}", binary(), far.root());
+    let mut command = agent(&here, &model);
+    command.args(["--workspace", &workspace, "--mode=default", "--trusted"]);
+    let mut pty = open(command.arg("--set").arg(format!("project_root={}", here.root().display())));
+    step(&mut pty, "@only", &["❯ only far.txt"]);
+    step(&mut pty, "\x15change @a.txt now\r", &["Change a.txt?", "-far", "+changed", CARD]);
+    step(&mut pty, "y", &["Written.", PROMPT]);
+    assert_eq!((&*far.text("a.txt"), &*here.text("a.txt")), ("changed\n", "near\n"));
+    step(&mut pty, "/far now\r", &["There is no command /far", PROMPT]);
+    step(&mut pty, "/near by\r", &["Mine.", PROMPT]);
+    assert!(sent(&model, 2).ends_with("Near by"));
+    let output = leave(pty, &model);
+
+    // The same root on this machine is another place.
+    let mut pty = open(agent(&here, &model).arg("--root").arg(far.root()));
+    step(&mut pty, "/resume\r", &["no other conversation here", PROMPT]);
+    leave(pty, &model);
+
+    let flags = hint(&output).split_once(" agent ").unwrap().1;
+    let script = format!("exec \"$@\" {flags}");
+    let mut pty =
+        open(&toolbay_test_support::wrapped(&["sh", "-c", &script, "sh"], &agent(&here, &model)));
+    step(&mut pty, "see @a.txt now\r", &["Again.", PROMPT]);
+    assert!(sent(&model, 3).contains("1\tchanged") && model.requests()[3].messages.len() > 5);
+    leave(pty, &model);
+}
+
+#[test]
+fn a_pdfs_first_page_and_a_notebooks_chart_are_drawn() {
+    const PDF: &str = "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n\
+        2 0 obj<</Type/Pages/Kids[3 0 R 4 0 R]/Count 2/MediaBox[0 0 200 24]>>endobj\n\
+        3 0 obj<</Type/Page/Parent 2 0 R>>endobj\n4 0 obj<</Type/Page/Parent 2 0 R>>endobj\n\
+        trailer<</Size 5/Root 1 0 R>>\n%%EOF\n";
+    const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAABAAAAAMCAIAAADkharWAAAAJElEQVR4nGNkYGhgwAb+YxVlYGDCIY4T\
+        DAcNLDiDg1o2DAcNAJiNApiUSEa1AAAAAElFTkSuQmCC";
+    const DRAWING: &str = "\x1b]1337;File=inline=1;";
+    let chart = json!({"output_type": "display_data", "metadata": {}, "data": {"image/png": PNG}});
+    let cell = json!({"cell_type": "code", "metadata": {}, "source": "plot()", "outputs": [chart]});
+    let notebook = json!({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell]});
+    let project = Project::new().file("two.pdf", PDF).file("plot.ipynb", notebook.to_string());
+    let model = model([Turn::text("Pages."), Turn::text("A chart.")]);
+    let mut pty = open(agent(&project, &model).env("TOOLBAY_PICTURES", "iterm"));
+    step(&mut pty, "see @two.pdf now\r", &["Read two.pdf  2 pages", "Pages.", PROMPT]);
+    assert_eq!(pty.output().matches(DRAWING).count(), 1, "{}", pty.output());
+    step(&mut pty, "see @plot.ipynb now\r", &["Read plot.ipynb  1 cell", "A chart.", PROMPT]);
+    assert_eq!(leave(pty, &model).matches(DRAWING).count(), 2);
 }
 
 #[test]
@@ -167,7 +270,7 @@ fn ctrl_c_stops_the_turn_and_its_commands_but_not_the_chat() {
     let is_free = || std::fs::File::open(project.path("lock")).unwrap().try_lock().is_ok();
     let mut pty = open(&agent(&project, &model));
     step(&mut pty, "wait\r", &[CARD]);
-    pty.send("y");
+    pty.send("y\r");
     wait_until("the command runs", || !is_free());
     step(&mut pty, "\x03", &["Stopped.", PROMPT]);
     wait_until("the command has ended", is_free);
@@ -198,7 +301,7 @@ fn slash_commands_are_the_chats_and_the_projects() {
     step(&mut pty, "\tEarth\r", &["Hello, Earth.", "▸ Wave", PROMPT]);
     assert!(sent(&model, 0).ends_with("Greet Earth"));
     step(&mut pty, "/cost\r", &["1,500 tokens in", "30 out", PROMPT]);
-    step(&mut pty, "/todos\r", &["▸ Wave", PROMPT]);
+    step(&mut pty, "/todos\r", &["▸ Wave", "workspace's mode", PROMPT]);
     step(&mut pty, "/mode sideways\r", &["`sideways` is not a permission mode", PROMPT]);
     step(&mut pty, "/mode\r", &["3. plan"]);
     step(&mut pty, "3", &["plan mode", PROMPT]);
@@ -212,7 +315,8 @@ fn slash_commands_are_the_chats_and_the_projects() {
     step(&mut pty, "more\r", &["Again.", PROMPT]);
     assert_eq!(model.bodies()[3]["model"], "other");
     assert!(model.bodies()[3]["messages"].to_string().contains("We greeted."));
-    assert!(leave(pty, &model).contains("toolbay agent coder --resume "));
+    let output = leave(pty, &model);
+    assert!(hint(&output).contains(" --trusted "), "{output}");
 }
 
 #[test]
@@ -287,7 +391,7 @@ fn nothing_from_a_file_a_command_or_a_model_controls_the_terminal() {
     step(&mut pty, "\t\x15/od", &["About"]);
     step(&mut pty, "\x15go\r", &[r"abcde\u{1b}[41mab", CARD]);
     step(&mut pty, "y", &["cat a.txt", CARD]);
-    step(&mut pty, "y", &["Over.", PROMPT]);
+    step(&mut pty, "y\r", &["Over.", PROMPT]);
     step(&mut pty, "fail\r", &["✗", PROMPT]);
     let output = leave(pty, &model);
     for sequence in ["\x1b]", "\x07", "\x1b[41m", "\u{9b}", "\u{202e}"] {
