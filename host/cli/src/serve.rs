@@ -1,10 +1,12 @@
 //! `toolbay serve`.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolbay_harness::Builder;
+use toolbay_harness::models::Providers;
 use toolbay_server::{Error, NewToken, Server};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::prelude::*;
@@ -82,7 +84,7 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
     }
     let setup = setup::load(flags)?;
     let config = setup.config.clone();
-    let mut settings = config.server().clone();
+    let mut settings = config.checked_server().map_err(Exit::usage)?.clone();
     settings.listen = args.listen.unwrap_or(settings.listen);
     let names = settings.agents.clone().unwrap_or_else(|| agent::places(&config).bundles());
 
@@ -93,6 +95,7 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
     };
     let mut server =
         Server::new(settings, agent::tools(setup)).open_root(open_root).assume_yes(flags.yes);
+    let mut modelless = BTreeMap::<_, Vec<_>>::new();
     for name in names {
         let agent = args.model.iter().fold(agent::builder(&name, &config)?, Builder::model);
         let agent = agent.build()?;
@@ -100,7 +103,13 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
             let problem = "has the option `root`, which would pass over the server's config";
             return Err(Exit::usage(format!("the agent {name} {problem}; remove it")));
         }
+        if let Err(problem) = Providers::from_env().connect(&agent.config().model) {
+            modelless.entry(problem.to_string()).or_default().push(name);
+        }
         server = server.agent(agent);
+    }
+    for (problem, names) in modelless {
+        ui::warn(format!("runs of {} will be refused: {problem}", names.join(" and ")));
     }
 
     let runtime = tokio::runtime::Runtime::new()?;

@@ -189,9 +189,15 @@ impl Config {
         &self.plugins
     }
 
-    /// The `server` key.
+    /// The `server` key. To serve, take [`Self::checked_server`].
     pub fn server(&self) -> &Server {
         &self.server
+    }
+
+    /// The `server` key, unless it has no tokens and the files show that it was meant to.
+    pub fn checked_server(&self) -> Result<&Server, Error> {
+        let problem = self.layers.iter().find_map(meant_tokens);
+        problem.filter(|_| self.server.tokens.is_empty()).map_or(Ok(&self.server), Err)
     }
 
     /// The `agent` key.
@@ -227,6 +233,23 @@ fn choose_root(
         .into_iter()
         .find_map(|name| Some((name, env.get(name)?)));
     variable.map_or_else(|| Ok(here.to_owned()), |(name, root)| checked(name, root.as_ref()))
+}
+
+/// Why a server with no tokens would not be what the writer of this file meant.
+fn meant_tokens(layer: &Layer) -> Option<Error> {
+    let keys = layer.value["server"].as_object().filter(|keys| !keys.is_empty())?;
+    let (key, problem) = if !layer.trusted {
+        let problem = "`server` is ignored in a project that is not trusted, so every caller \
+                       would be an admin; move it to your own config or a --config file, or pass --trusted";
+        ("server", problem)
+    } else if keys.contains_key("tokens") {
+        let problem = "server.tokens is empty, so every caller would be an admin; add one with \
+                       `toolbay serve --new-token NAME`, or remove the key to serve this machine without any";
+        ("server.tokens", problem)
+    } else {
+        return None;
+    };
+    Some(layer.source.error(key, problem))
 }
 
 fn with_absolute_paths(layer: &Layer, env: &Environment) -> Result<Value, Error> {

@@ -96,7 +96,8 @@ impl App {
         let real = real.ok_or_else(|| {
             Refusal::bad_request("The root must be the absolute path of a folder on the server.")
         })?;
-        let opened = (self.open_root)(&real).and_then(|tools| Project::open(tools, &self.metrics));
+        let tools = (self.open_root)(&real).map_err(|error| error.to_string());
+        let opened = tools.and_then(|tools| Project::open(tools, &self.metrics));
         let _earlier =
             std::mem::replace(&mut *lock(&self.project), opened.map_err(Refusal::bad_request)?);
         Ok(())

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use toolbay_config::{Audience, Role};
-use toolbay_harness::Caller;
+use toolbay_harness::{Approval, Caller};
 
 use crate::refusal::{Refusal, Result};
 use crate::{Error, lock, random_hex};
@@ -53,6 +53,12 @@ fn check_name(name: &str) -> Result<(), String> {
         return Ok(());
     }
     Err(format!("a token's name has 1 to 64 letters, digits and `-_.@`, which {name:?} has not"))
+}
+
+/// Whether a question may be put to a caller who is no admin. One that no allow rule could spare,
+/// such as about a protected file or the network, asks for more than the operator has granted.
+pub(crate) fn is_for_users(approval: &Approval) -> bool {
+    !approval.rules.is_empty()
 }
 
 /// The sender of a request.

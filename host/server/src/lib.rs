@@ -52,7 +52,8 @@ pub enum Error {
     },
 }
 
-type OpenRoot = Arc<dyn Fn(&Path) -> Result<Builder, String> + Send + Sync>;
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+type OpenRoot = Arc<dyn Fn(&Path) -> Result<Builder, Cause> + Send + Sync>;
 
 /// A server that is being set up.
 #[must_use]
@@ -81,7 +82,10 @@ impl Server {
     /// Sets up the tools for a root that an admin chose; it may block. Default: the same tools.
     pub fn open_root(
         self,
-        open: impl Fn(&Path) -> Result<Builder, String> + Send + Sync + 'static,
+        open: impl Fn(&Path) -> Result<Builder, Box<dyn std::error::Error + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         Self { open_root: Arc::new(open), ..self }
     }

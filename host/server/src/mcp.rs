@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::response::Response;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
@@ -18,6 +19,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
+use toolbay_harness::Caller;
 
 use crate::app::App;
 use crate::auth::Visitor;
@@ -49,14 +51,15 @@ impl Endpoints {
         count
     }
 
-    fn of(&self, app: &Arc<App>, caller: &str) -> Arc<Endpoint> {
+    fn of(&self, app: &Arc<App>, caller: &Caller) -> Arc<Endpoint> {
         let mut all = lock(&self.0);
-        all.entry(caller.into()).or_insert_with(|| Endpoint::new(app, caller.into()).into()).clone()
+        let new = || Endpoint::new(app, caller.clone()).into();
+        all.entry(caller.id().into()).or_insert_with(new).clone()
     }
 }
 
 impl Endpoint {
-    fn new(app: &Arc<App>, caller: String) -> Self {
+    fn new(app: &Arc<App>, caller: Caller) -> Self {
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(IDLE_SESSION);
         sessions.session_config.completed_cache_ttl = KEPT_ANSWERS;
@@ -81,11 +84,13 @@ pub(crate) async fn answer(
     struct Message {
         method: String,
     }
-    let endpoint = app.mcp.of(&app, visitor.among(app.settings.mcp)?.id());
+    let endpoint = app.mcp.of(&app, visitor.among(app.settings.mcp)?);
     let (head, body) = request.into_parts();
     let body = app.bytes(body).await?;
-    let opens = !head.headers.contains_key(SESSION_HEADER)
-        && serde_json::from_slice(&body).is_ok_and(|it: Message| it.method == "initialize");
+    // rmcp takes an id that is not text for none, and may read a body that `Message` cannot.
+    let opens = head.method == Method::POST
+        && head.headers.get(SESSION_HEADER).is_none_or(|id| id.to_str().is_err())
+        && !serde_json::from_slice(&body).is_ok_and(|it: Message| it.method != "initialize");
     let _opening = if opens { Some(endpoint.opening.lock().await) } else { None };
     let most = app.settings.max_sessions_each;
     if opens && endpoint.sessions.sessions.read().await.len() >= most {
@@ -101,17 +106,18 @@ pub(crate) async fn answer(
 /// Made for each session, and for each stateless request.
 struct Handler {
     app: Arc<App>,
+    is_admin: bool,
     own: toolbay_mcp::Server,
     stateless: toolbay_mcp::Server,
 }
 
 impl Handler {
-    fn new(app: &Weak<App>, caller: &str) -> std::io::Result<Self> {
+    fn new(app: &Weak<App>, caller: &Caller) -> std::io::Result<Self> {
         let app = app.upgrade().ok_or_else(|| std::io::Error::other("the server has stopped"))?;
-        let project = app.project();
+        let (project, is_admin, caller) = (app.project(), caller.is_admin(), caller.id());
         let new = || toolbay_mcp::Server::new(project.bay.clone()).caller(format!("{caller} mcp"));
         let stateless = lock(&project.stateless).entry(caller.into()).or_insert_with(new).clone();
-        Ok(Self { own: new(), stateless, app })
+        Ok(Self { own: new(), stateless, app, is_admin })
     }
 }
 
@@ -131,7 +137,7 @@ impl ServerHandler for Handler {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
+        mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let _permit = match self.app.calls.try_acquire() {
             Ok(permit) => permit,
@@ -142,6 +148,10 @@ impl ServerHandler for Handler {
                 return Ok(CallToolResponse::Complete(CallToolResult::error(vec![text])));
             }
         };
+        if !self.is_admin {
+            // A client that can show no form is asked nothing, so what would ask is denied.
+            context.meta.set_client_capabilities(Default::default());
+        }
         let first = ProtocolVersion::V_2026_07_28;
         let stateless = context.protocol_version().is_some_and(|it| it.as_str() >= first.as_str());
         let server = if stateless { &self.stateless } else { &self.own };

@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Toolbay
-  description: Tools and agents for one project. Later versions may add fields, event types and codes.
+  description: Tools and agents for one project. Later versions may add fields, event types, statuses and codes.
 security: [{token: []}, {cookie: []}]
 paths:
   /healthz:
@@ -96,8 +96,7 @@ paths:
       operationId: changeSettings
       summary: Change the root of new work, until the server stops; for admins
       requestBody:
-        required: true
-        content: {application/json: {schema: {$ref: '#/components/schemas/Settings'}}}
+        content: {application/json: {schema: {$ref: '#/components/schemas/SettingsChange'}}}
       responses:
         '200':
           description: The settings
@@ -150,8 +149,8 @@ paths:
       parameters: [{name: Last-Event-ID, in: header, schema: {type: integer, minimum: 0}}]
       responses:
         '200':
-          description: Each has its number as its id, and as its data a JSON object with a type
-          content: {text/event-stream: {schema: {type: string}}}
+          description: Each has its number as its id, and as its data the JSON of an Event
+          content: {text/event-stream: {schema: {$ref: '#/components/schemas/Events'}}}
         '204': {description: The run has ended and no event is left}
         default: {$ref: '#/components/responses/Refusal'}
   /v1/runs/{run}/approvals/{approval}:
@@ -195,14 +194,14 @@ components:
     Run: {name: run, in: path, required: true, schema: {type: string}}
   responses:
     Refusal:
-      description: Why not. After 429 and 503, try again.
+      description: Why not. If it has Retry-After, try again.
       content: {application/json: {schema: {$ref: '#/components/schemas/Refusal'}}}
     NewRun:
       description: The run, or its events if Accept is exactly text/event-stream
       headers: {Location: {schema: {type: string}}}
       content:
         application/json: {schema: {$ref: '#/components/schemas/Run'}}
-        text/event-stream: {schema: {type: string}}
+        text/event-stream: {schema: {$ref: '#/components/schemas/Events'}}
   schemas:
     Refusal:
       type: object
@@ -215,6 +214,11 @@ components:
     Settings:
       type: object
       required: [root]
+      properties: {root: {type: string, description: An absolute path on the server}}
+    SettingsChange:
+      type: object
+      description: What is left out stays as it is
+      additionalProperties: false
       properties: {root: {type: string, description: An absolute path on the server}}
     Agents:
       type: object
@@ -254,7 +258,10 @@ components:
         agent: {type: string}
         conversation: {type: string}
         started: {type: string, format: date-time}
-        status: {enum: [running, waiting, finished, cancelled, failed]}
+        status:
+          type: string
+          description: An open set. Whatever the status, the run has ended once outcome or error is set
+          examples: [running, waiting, finished, cancelled, failed]
         approvals:
           type: array
           items:
@@ -271,6 +278,27 @@ components:
             replies: {type: integer}
             spent: {type: object, description: Tokens and dollars of the whole conversation}
         error: {type: [string, 'null']}
+    Events:
+      type: string
+      description: Server-sent events, each with an Event as its data
+      contentMediaType: text/event-stream
+      contentSchema: {$ref: '#/components/schemas/Event'}
+    Event:
+      type: object
+      description: Its type says what other fields it has, as in `toolbay agent --json`
+      required: [type]
+      properties:
+        type:
+          type: string
+          description: An open set. Skip an event whose type you do not know
+          examples: [started, text, tool_started, tool_finished, approval, approval_closed, gap, finished, failed]
+        tasks:
+          type: array
+          description: The subagents that it comes from; none for the run's own agent
+          items: {type: string}
+        id: {type: integer, description: 'In approval and approval_closed: the number of the approval'}
+        approval: {$ref: '#/components/schemas/Approval'}
+        missed: {type: integer, description: 'In gap: how many events are no longer kept'}
     Approval:
       type: object
       required: [tool, action, reason, severity]

@@ -38,6 +38,7 @@ refusals! {
     limit: TOO_MANY_REQUESTS,
     internal: INTERNAL_SERVER_ERROR,
     unavailable: SERVICE_UNAVAILABLE,
+    no_model: SERVICE_UNAVAILABLE,
 }
 
 impl Refusal {
@@ -71,6 +72,9 @@ impl From<toolbay_harness::Error> for Refusal {
             Error::NotFound(_) => Self::not_found(message),
             Error::Forbidden(_) => Self::forbidden(message),
             Error::Busy(_) => Self::conflict(message),
+            Error::Model(_) => Self::no_model(format!(
+                "The agent has no model that it can use. The server's operator must mend this: {message}."
+            )),
             _ => {
                 tracing::error!(problem = message, "an agent cannot start");
                 Self::internal(message)
@@ -86,7 +90,7 @@ impl IntoResponse for Refusal {
         let (name, value) = match self.status.as_u16() {
             401 => (header::WWW_AUTHENTICATE, "Bearer"),
             426 => (header::UPGRADE, toolbay_remote::PROTOCOL),
-            429 | 503 => (header::RETRY_AFTER, "1"),
+            429 | 503 if self.code != "no_model" => (header::RETRY_AFTER, "1"),
             _ => return response,
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Json, Router};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::app::App;
@@ -20,6 +22,18 @@ use crate::{front, mcp, workspace};
 
 pub(crate) type Shared = State<Arc<App>>;
 pub(crate) type Sender = Extension<Visitor>;
+
+/// What stands in a route's braces. Unlike [`Path`], it fails with a [`Refusal`].
+pub(crate) struct Named<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let names = Path::from_request_parts(parts, state).await.map(|Path(it)| Self(it));
+        names.map_err(|_| Refusal::bad_request("The path's escapes are not UTF-8. Check the URL."))
+    }
+}
 
 fn table() -> [(&'static str, MethodRouter<Arc<App>>); 16] {
     [
@@ -121,15 +135,16 @@ async fn change_settings(
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Change {
-        root: PathBuf,
+        root: Option<PathBuf>,
     }
     let caller = visitor.admin()?.id().to_owned();
     let Change { root } = app.json(body).await?;
     let change = move || {
-        app.change_root(&root)?;
-        let root = app.project().bay.root().to_owned();
-        tracing::info!(caller, root, "the root was changed");
-        Ok(Json(json!({"root": root})))
+        if let Some(root) = root {
+            app.change_root(&root)?;
+            tracing::info!(caller, root = app.project().bay.root(), "the root was changed");
+        }
+        Ok(Json(json!({"root": app.project().bay.root()})))
     };
     tokio::task::spawn_blocking(change).await.map_err(std::io::Error::other)?
 }

@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use toolbay_remote::{Host, PROTOCOL};
 
 use crate::app::App;
-use crate::auth::Visitor;
+use crate::auth::{Visitor, is_for_users};
 use crate::refusal::{Refusal, Result};
 
 pub(crate) const MAX_CONNECTIONS: usize = 64;
@@ -20,7 +20,8 @@ pub(crate) async fn connect(
     Extension(visitor): Extension<Visitor>,
     request: Request,
 ) -> Result<Response> {
-    let caller = visitor.among(app.settings.workspace)?.id().to_owned();
+    let caller = visitor.among(app.settings.workspace)?;
+    let (is_admin, caller) = (caller.is_admin(), caller.id().to_owned());
     if request.headers().get(header::UPGRADE).is_none_or(|asked| asked != PROTOCOL) {
         return Err(Refusal::upgrade_required(format!(
             "This route speaks {PROTOCOL}. Use the same toolbay on both sides, \
@@ -32,6 +33,7 @@ pub(crate) async fn connect(
     let permit = permit.map_err(|it| Refusal::no_permit(&it, MAX_CONNECTIONS, "remote agents"))?;
     let host = Host::new(app.project().workspace.clone()).caller(&caller);
     let host = host.permits(app.calls.clone()).stop_on(&app.stop);
+    let host = if is_admin { host } else { host.asks_only(is_for_users) };
     app.tasks.spawn(async move {
         let Ok(stream) = hyper::upgrade::on(request).await else { return };
         let (input, output) = tokio::io::split(TokioIo::new(stream));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -19,7 +19,7 @@ use super::run::Run;
 use crate::app::App;
 use crate::auth::Visitor;
 use crate::refusal::{Refusal, Result};
-use crate::routes::{Sender, Shared};
+use crate::routes::{Named, Sender, Shared};
 
 /// How long a cancellation waits to be able to report the end.
 const CANCEL_WAIT: Duration = Duration::from_secs(10);
@@ -53,7 +53,7 @@ fn created(run: &Run, headers: &HeaderMap) -> Response {
 pub(crate) async fn create(
     State(app): Shared,
     Extension(visitor): Sender,
-    Path(name): Path<String>,
+    Named(name): Named<String>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
@@ -78,7 +78,7 @@ pub(crate) async fn create(
 pub(crate) async fn resume(
     State(app): Shared,
     Extension(visitor): Sender,
-    Path(id): Path<String>,
+    Named(id): Named<String>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
@@ -103,7 +103,7 @@ pub(crate) async fn list(State(app): Shared, Extension(visitor): Sender) -> Resu
 pub(crate) async fn show(
     State(app): Shared,
     Extension(visitor): Sender,
-    Path(id): Path<String>,
+    Named(id): Named<String>,
 ) -> Result<Json<Value>> {
     Ok(Json(owned(&app, &visitor, &id)?.describe()))
 }
@@ -111,7 +111,7 @@ pub(crate) async fn show(
 pub(crate) async fn events(
     State(app): Shared,
     Extension(visitor): Sender,
-    Path(id): Path<String>,
+    Named(id): Named<String>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let run = owned(&app, &visitor, &id)?;
@@ -127,7 +127,7 @@ pub(crate) async fn events(
 pub(crate) async fn decide(
     State(app): Shared,
     Extension(visitor): Sender,
-    Path((id, approval)): Path<(String, String)>,
+    Named((id, approval)): Named<(String, String)>,
     body: Body,
 ) -> Result<StatusCode> {
     #[derive(Deserialize)]
@@ -152,7 +152,7 @@ pub(crate) async fn decide(
 pub(crate) async fn cancel(
     State(app): Shared,
     Extension(visitor): Sender,
-    Path(id): Path<String>,
+    Named(id): Named<String>,
 ) -> Result<Json<Value>> {
     let run = owned(&app, &visitor, &id)?;
     run.cancel.cancel();

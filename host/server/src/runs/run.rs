@@ -11,7 +11,7 @@ use tokio::sync::{oneshot, watch};
 use toolbay_harness::{Approval, CancellationToken, Decision, EventKind, Outcome, Stop};
 
 use super::talk::Talk;
-use crate::lock;
+use crate::{auth, lock};
 
 const MAX_EVENT_BYTES: usize = 4 << 20;
 /// A run that nobody attends must not hold its place for ever.
@@ -20,6 +20,7 @@ const APPROVAL_TIMEOUT: Duration = Duration::from_secs(3600);
 pub(crate) struct Run {
     pub id: String,
     pub owner: String,
+    by_admin: bool,
     pub agent: String,
     pub admin_only: bool,
     pub conversation: String,
@@ -93,6 +94,7 @@ impl Run {
         Self {
             id,
             owner: conversation.caller().id().into(),
+            by_admin: conversation.caller().is_admin(),
             agent: conversation.config().name.clone(),
             admin_only: conversation.config().admin_only,
             conversation: conversation.id().into(),
@@ -160,6 +162,9 @@ impl Run {
     }
 
     pub async fn ask(&self, approval: Approval) -> Decision {
+        if !self.by_admin && !auth::is_for_users(&approval) {
+            return Decision::Unavailable;
+        }
         let ((reply, decision), mut id) = (oneshot::channel(), 0);
         self.progress.send_modify(|progress| {
             progress.asked += 1;

@@ -21,7 +21,7 @@ const ROUTES: [(&str, [u16; 3]); 19] = [
     ("POST /v1/login", [401, 403, 204]),
     ("POST /v1/logout", [204, 204, 204]),
     ("GET /v1/settings", [401, 403, 200]),
-    ("PUT /v1/settings", [401, 403, 400]),
+    ("PUT /v1/settings", [401, 403, 200]),
     ("GET /v1/agents", [401, 200, 200]),
     ("POST /v1/agents/{name}/runs", [403, 403, 400]),
     ("GET /v1/runs", [401, 200, 200]),
@@ -114,6 +114,32 @@ async fn a_user_reaches_no_admins_agent_as_a_subagent_and_no_transcript_as_a_fil
     let search = r#"grep {"pattern": "private.word"}"#;
     let found = served.output(USER, &served.run(USER, "assistant", search).await).await;
     assert!(found.starts_with("result: No match"), "{found}");
+}
+
+#[tokio::test]
+async fn a_path_that_is_not_text_is_refused_in_json() {
+    let served = Served::new(json!({}));
+    let named = |route: &&str| route.contains('{');
+    for route in ROUTES.map(|(route, _)| route).into_iter().filter(named) {
+        let line = fill(&route.replace("{name}", "%ff"), "/v1/runs/%ff");
+        let (status, body) = served.ask(ADMIN, &line, Value::Null).await;
+        assert_eq!((status, &body["error"]["code"]), (400, &json!("bad_request")), "{route}");
+    }
+}
+
+#[tokio::test]
+async fn only_an_admins_run_can_change_a_protected_file() {
+    let served = Served::new(json!({}));
+    for path in [".git/hooks/pre-commit", ".claude/settings.local.json", "toolbay.yaml"] {
+        let write = format!("write_file {}", json!({"path": path, "content": "{}"}));
+        let said = served.output(USER, &served.run(USER, "assistant", &write).await).await;
+        assert!(said.contains("is a protected file") && !served.project.path(path).exists());
+
+        let run = served.run(ADMIN, "assistant", &write).await;
+        served.decide(ADMIN, &run, "allow").await;
+        served.output(ADMIN, &run).await;
+        assert!(served.project.path(path).exists());
+    }
 }
 
 #[tokio::test]

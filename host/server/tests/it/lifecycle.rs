@@ -18,6 +18,8 @@ fn unsafe_and_wrong_settings_keep_it_from_starting() {
     for (mut settings, status, words) in [
         (json!({"listen": "0.0.0.0:0"}), 2, "listens only on loopback"),
         (json!({"hosts": ["bay.example"]}), 2, "needs server.tokens"),
+        (json!({"tokens": null}), 2, "server.tokens is empty"),
+        (json!({"tokens": {}}), 2, "or remove the key"),
         (json!({"listen": "8750"}), 2, "write it as 127.0.0.1:8750"),
         (json!({"listen": taken.local_addr().unwrap()}), 1, "choose another address"),
         (json!({"tokens": {"a": token("the-token-itself")}}), 2, "64 hex digits"),
@@ -33,6 +35,29 @@ fn unsafe_and_wrong_settings_keep_it_from_starting() {
         assert!(said.contains(words) && !said.contains("the-token-itself"), "{said}");
         assert_eq!(output.status.code(), Some(status), "{said}");
     }
+}
+
+#[tokio::test]
+async fn a_server_section_that_is_ignored_does_not_leave_the_gate_open() {
+    let config = json!({"server": with_tokens(json!({}))}).to_string();
+    let project = Project::new().file("toolbay.yaml", config);
+    let output = serve_command(&project, &json!({"listen": "127.0.0.1:0"})).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && said.contains("move it to your own"), "{said}");
+
+    let served = Served::start(project, &with_tokens(json!({})), &[]);
+    assert_eq!(served.ask(NOBODY, "GET /v1/agents", Value::Null).await.0, 401);
+}
+
+#[tokio::test]
+async fn with_no_model_it_warns_and_refuses_runs() {
+    let served = Served::start(Project::new(), &json!({}), &[("TOOLBAY_MODEL", "")]);
+    assert!(served.log().contains("will be refused: no model is set"), "{}", served.log());
+    let request = served.request(NOBODY, "POST /v1/agents/coder/runs");
+    let response = request.json(&json!({"prompt": "hello"})).send().await.unwrap();
+    assert!(response.status() == 503 && !response.headers().contains_key("retry-after"));
+    let error = response.json::<Value>().await.unwrap()["error"].take();
+    assert!(error["code"] == "no_model" && error["message"].to_string().contains("--model"));
 }
 
 #[tokio::test]
@@ -52,6 +77,7 @@ async fn a_new_root_is_for_new_work_and_has_its_own_config() {
     let change = json!({"root": other.root()});
     assert_eq!(served.ask(ADMIN, "PUT /v1/settings", change.clone()).await, (200, change.clone()));
     assert_eq!(settings().await, change);
+    assert_eq!(served.ask(ADMIN, "PUT /v1/settings", json!({})).await, (200, change));
     assert_eq!(earlier.call("read_file", read.clone()).await, "1\tone");
     assert_eq!(stateless(&served, ADMIN, "read_file", read.clone()).await, "1\tother");
     let key = stateless(&served, ADMIN, "read_file", json!({"path": "key"})).await;

@@ -97,6 +97,10 @@ async fn sessions_are_private_and_limited() {
     assert_eq!(status(session.request(OTHER_ADMIN, "list_files", json!({}))).await, 404);
     assert_eq!(status(end(OTHER_ADMIN)).await, 404);
     assert_eq!(status(initialize(&served, ADMIN)).await, 429);
+    assert_eq!(
+        status(initialize(&served, ADMIN).header("mcp-session-id", &b"\xff"[..])).await,
+        429
+    );
     assert_eq!(status(initialize(&served, OTHER_ADMIN)).await, 200);
     assert_eq!(status(end(ADMIN)).await, 202);
     assert_eq!(status(initialize(&served, ADMIN)).await, 200);
@@ -129,6 +133,17 @@ fn the_official_client_is_asked_for_approval_in_both_generations() {
         let url = format!("{}/mcp", served.url);
         let said = succeeds(Command::new(peer("python")).arg(script).args([&url, mode]));
         assert_eq!((said.trim(), &*served.project.text(".envrc")), (version, "yes"));
+    }
+}
+
+#[test]
+fn a_user_cannot_approve_a_protected_file_in_either_generation() {
+    let served = Served::new(json!({"mcp": "users"}));
+    let script = checkout().join("host/server/tests/it/python_client.py");
+    for mode in ["legacy", "auto"] {
+        let url = format!("{}/mcp", served.url);
+        succeeds(Command::new(peer("python")).arg(&script).args([&url, mode, USER]));
+        assert!(!served.project.path(".envrc").exists());
     }
 }
 

@@ -100,7 +100,8 @@ async fn cancelling_ends_the_command_and_the_conversation_can_go_on() {
 #[tokio::test]
 async fn a_conversation_outlasts_its_runs_and_its_server() {
     let keeper = Project::new();
-    let env = [("XDG_STATE_HOME", keeper.outside().to_str().unwrap())];
+    let (state, root) = (keeper.outside().join("state"), keeper.root().to_str().unwrap());
+    let env = [("XDG_STATE_HOME", state.to_str().unwrap()), ("TOOLBAY_ROOT", root)];
     let start = || Served::start(Project::new(), &with_tokens(json!({})), &env);
     let again = async |served: &Served, conversation: &Value| {
         let body = json!({"prompt": "more", "conversation": conversation});

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use toolbay_harness::workspace::{Scope, Workspace, WorkspaceCall};
-use toolbay_harness::{Approval, CancellationToken, Decision};
+use toolbay_harness::{Approval, CancellationToken, Decision, Mode};
 use toolbay_remote::RemoteWorkspace;
 use toolbay_test_support::Project;
 
@@ -14,7 +14,9 @@ use crate::served::*;
 async fn each_connection_has_its_own_sessions_and_approvals() {
     let served = Served::new(json!({}));
     let connect = |token| RemoteWorkspace::server(&served.url, Some(token)).unwrap();
-    for (token, words) in [(NOBODY, "401"), (USER, "only for admins")] {
+    for (token, words) in
+        [(NOBODY, "needs a token"), ("wrong", "TOOLBAY_TOKEN"), (USER, "only for admins")]
+    {
         let error = connect(token).describe().await.unwrap_err();
         assert!(error.is("unreachable") && error.message.contains(words), "{error}");
     }
@@ -31,6 +33,27 @@ async fn each_connection_has_its_own_sessions_and_approvals() {
     assert!(call(&other, "write_file", json!({"path": ".envrc", "content": "asked"})).await.ok);
     let audit = std::fs::read_to_string(served.project.outside().join("audit.jsonl")).unwrap();
     assert!(audit.contains("token:other-admin"), "{audit}");
+}
+
+#[tokio::test]
+async fn a_user_approves_no_protected_file_and_no_network() {
+    let served = Served::new(json!({"workspace": "users"}));
+    for (token, path, tool, arguments) in [
+        (USER, ".envrc", "write_file", json!({"path": ".envrc", "content": "x"})),
+        (USER, ".envrc", "run_command", json!({"command": "echo x > .envrc"})),
+        (USER, "net", "run_command", json!({"command": "touch net", "network": true})),
+        (USER, "plain", "write_file", json!({"path": "plain", "content": "x"})),
+        (ADMIN, "net", "run_command", json!({"command": "touch net", "network": true})),
+    ] {
+        let workspace = RemoteWorkspace::server(&served.url, Some(token)).unwrap();
+        let mut call = WorkspaceCall::new(&Scope::new("test"), tool, arguments);
+        call.rules.mode = Some(Mode::Default);
+        let approver = Arc::new(|_: &Approval| Decision::Allow);
+        let answer = workspace.call(call, approver, CancellationToken::new()).await;
+        let allowed = token == ADMIN || path == "plain";
+        assert_eq!(answer.code(), (!allowed).then_some("denied"), "{}", answer.text);
+        assert_eq!(served.project.path(path).exists(), allowed);
+    }
 }
 
 #[test]
