@@ -1,5 +1,5 @@
-# To change this agent, save what `toolbay agent coder --show-config` prints as
-# agents/coder/agent.yaml beside your toolbay.yaml.
+# To change this agent, run `toolbay agent coder --show-config > agent.yaml`, and then move that
+# file to a new folder agents/coder beside your toolbay.yaml.
 version: 1
 preset: coding
 description: Reads, changes and tests the code of a project.
