@@ -148,8 +148,7 @@ fn a_critical_card_has_the_operators_question_and_the_todos_and_starts_at_no() {
     std::fs::write(&config, settings.to_string()).unwrap();
     let todos = json!({"todos": [{"content": "Migrate", "status": "in_progress"}]});
     let model = model([Turn::call("write_todos", todos), run("touch a"), Turn::text("Left it.")]);
-    let flags = ["assistant", "--set", "workspace_tools.shell=true", "--config"];
-    let mut pty = open(agent(&project, &model).args(flags).arg(config));
+    let mut pty = open(agent(&project, &model).arg("--config").arg(config));
     let card = ["╭ Run touch a against PRODUCTION?", "Critical risk", "❯ 3. Don't allow", CARD];
     step(&mut pty, "go\r", &card);
     assert!(pty.output().rsplit("\x1b[?2026h").next().unwrap().contains("▸ Migrate"));
