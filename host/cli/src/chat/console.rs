@@ -145,10 +145,11 @@ impl Console {
                     None => _ = self.view.folds.unfold(None, &mut self.view.screen),
                 },
                 event::Event::Key(key) => {
-                    if !self.card.as_mut().is_some_and(|card| card.press(key)) {
-                        self.draft.extend(self.card.as_mut().and_then(Card::interrupt));
-                        self.type_ahead(key);
+                    if self.card.as_mut().is_some_and(|card| card.press(key)) {
+                        continue;
                     }
+                    self.draft.extend(self.card.as_mut().and_then(Card::interrupt));
+                    self.type_ahead(key);
                 }
                 event::Event::Paste(text) => {
                     self.draft.extend(self.card.as_mut().and_then(Card::interrupt));
