@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use tokio::runtime::Runtime;
@@ -21,6 +21,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(1);
 
 /// After this many looks with no call, the watcher sleeps until there is one.
 const IDLE_LOOKS: u32 = 20;
+
+/// How long jobs that were cancelled at the end may take to wind up, and write their audit records.
+const LAST_JOBS: Duration = Duration::from_secs(1);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -36,6 +39,8 @@ struct State {
     taken: AtomicBool,
     /// Goes up as a job starts and as it ends, so it is odd during one.
     laps: watch::Sender<u64>,
+    /// Each job holds a clone until it ends.
+    alive: Arc<()>,
     watcher: Thread,
     asleep: AtomicBool,
 }
@@ -43,6 +48,11 @@ struct State {
 impl Baton {
     /// Starts `job`, which may block for any time. Call it from a task of the runtime.
     pub fn pass(&self, job: Job) {
+        let alive = self.state.alive.clone();
+        let job: Job = Box::new(move || {
+            let _alive = alive;
+            job();
+        });
         let refused = match self.state.taken.swap(true, SeqCst) {
             true => Some(job),
             false => self.jobs.send(job).err().map(|unsent| unsent.0),
@@ -53,15 +63,15 @@ impl Baton {
     }
 }
 
-/// Runs the future that `main` makes to its end, without waiting for jobs that are stuck.
+/// Runs the future that `main` makes to its end. That must cancel its jobs: stuck ones are left.
 pub(crate) fn run<F>(main: impl FnOnce(Baton) -> F) -> io::Result<F::Output>
 where
     F: Future<Output: Send> + Send + 'static,
 {
     let runtime = Arc::new(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
     let (jobs, queue) = mpsc::unbounded_channel();
-    let (taken, laps, asleep) = Default::default();
-    let state = Arc::new(State { taken, laps, watcher: thread::current(), asleep });
+    let (taken, laps, alive, asleep) = Default::default();
+    let state = Arc::new(State { taken, laps, alive, watcher: thread::current(), asleep });
     let (tell, ended) = std::sync::mpsc::channel();
     let (main, watcher) = (main(Baton { jobs, state: state.clone() }), thread::current());
     let over = runtime.spawn(async move {
@@ -103,7 +113,12 @@ where
         }
         last = lap;
     };
-    if !state.taken.load(SeqCst) {
+    let end = Instant::now();
+    let is_busy = || state.taken.load(SeqCst) && !runner.is_finished();
+    while (is_busy() || Arc::strong_count(&state.alive) > 1) && end.elapsed() < LAST_JOBS {
+        thread::sleep(LOOK_EVERY);
+    }
+    if !is_busy() {
         let _ = runner.join();
     }
     leave(runtime);
@@ -134,7 +149,7 @@ fn serve_jobs(
     }
 }
 
-/// The last thread to leave drops the tasks, which cancels their calls.
+/// The last thread to leave drops the tasks.
 fn leave(runtime: Arc<Runtime>) {
     if let Some(runtime) = Arc::into_inner(runtime) {
         runtime.shutdown_background();

@@ -43,7 +43,8 @@ pub struct Server {
     allowances: Allowances,
     caller: Option<String>,
     parking: Arc<Parking>,
-    /// Stops the calls that may be running commands.
+    stop_all: CancellationToken,
+    /// Stops only the calls that may be running commands.
     stop_commands: CancellationToken,
     baton: Option<Baton>,
 }
@@ -51,8 +52,19 @@ pub struct Server {
 impl Server {
     /// A server with a session of its own.
     pub fn new(bay: Toolbay) -> Self {
-        let (session, allowances, parking, stop_commands) = Default::default();
-        Self { bay, session, allowances, caller: None, parking, stop_commands, baton: None }
+        let (session, allowances, parking) = Default::default();
+        let stop_all = CancellationToken::new();
+        let stop_commands = stop_all.child_token();
+        Self {
+            bay,
+            session,
+            allowances,
+            caller: None,
+            parking,
+            stop_all,
+            stop_commands,
+            baton: None,
+        }
     }
 
     /// Says who is calling, for the audit log. Default: `mcp:` and the name that the client gives.
@@ -77,9 +89,9 @@ impl Server {
         if !HONOURS_DECLARED_SIZE.contains(&client.as_str()) {
             call = call.default_setting("max_output_chars", MAX_OUTPUT_CHARS);
         }
-        if tool.capabilities().contains(&Capability::Process) {
-            call = call.cancel_on(self.stop_commands.clone());
-        }
+        let runs_commands = tool.capabilities().contains(&Capability::Process);
+        let stop = if runs_commands { &self.stop_commands } else { &self.stop_all };
+        call = call.cancel_on(stop.clone());
         Running::start(self.bay.clone(), self.baton.clone(), call, approval::can_ask(context))
     }
 }

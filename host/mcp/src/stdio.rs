@@ -89,7 +89,7 @@ impl Stdio {
     async fn serve_async(self, server: Server) -> io::Result<()> {
         let (input, output) = self.open()?;
         let (ended, stop_commands) = (CancellationToken::new(), server.stop_commands.clone());
-        let _stop_at_the_end = stop_commands.clone().drop_guard();
+        let _stop_at_the_end = server.stop_all.clone().drop_guard();
         let input = Watched(input, ended.clone());
         tokio::spawn(async move {
             ended.cancelled().await;

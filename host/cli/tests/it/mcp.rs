@@ -166,6 +166,18 @@ fn a_cancelled_call_is_stopped_and_never_answered() {
 }
 
 #[test]
+fn a_call_that_is_cancelled_just_before_the_end_is_still_logged() {
+    let project = Project::new();
+    let config = format!("audit_log: {}", project.outside().join("log").display());
+    project.write("../home/.config/toolbay/toolbay.yaml", config);
+    let mut client = Client::classic(&project);
+    start_holding(&project, &mut client);
+    client.write(json!({"method": "notifications/cancelled", "params": {"requestId": 7}}));
+    client.close();
+    assert!(project.text("../log").contains(r#""code":"cancelled""#), "{}", project.text("../log"));
+}
+
+#[test]
 fn closing_the_input_stops_commands_and_ends_the_server() {
     let project = Project::new();
     let mut client = Client::classic(&project);
