@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{Semaphore, TryAcquireError, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
-use toolbay_harness::workspace::{Workspace, WorkspaceError};
+use toolbay_harness::workspace::{Scope, Workspace, WorkspaceError};
 use toolbay_runtime::{Approval, Approver, CancellationToken, Decision, code};
 
 use crate::wire::{self, Request, ToClient, ToHost};
@@ -203,7 +203,8 @@ impl Served {
         format!("remote {} {session}", self.number)
     }
 
-    fn enter(&self, session: &mut String) -> Result<(), WorkspaceError> {
+    /// Gives a request's session a private name, and puts who holds the connection before its caller.
+    fn enter(&self, Scope { session, caller, .. }: &mut Scope) -> Result<(), WorkspaceError> {
         let (mut sessions, name) = (lock(&self.sessions), self.private(session));
         let full = sessions.len() >= MAX_SESSIONS && !sessions.contains(&name);
         if full || session.len() > MAX_NAME_BYTES {
@@ -214,6 +215,8 @@ impl Served {
         }
         sessions.insert(name.clone());
         *session = name;
+        let claimed = caller.take().map(|claim| format!(" {claim:.100}")).unwrap_or_default();
+        *caller = Some(format!("{}{claimed}", self.host.caller));
         Ok(())
     }
 
@@ -227,27 +230,25 @@ impl Served {
         Ok(match request {
             Request::Describe {} => json!(workspace.describe().await?),
             Request::Call(mut call) => {
-                self.enter(&mut call.scope.session)?;
-                let claimed = call.caller.map(|claim| format!(" {claim:.100}")).unwrap_or_default();
-                call.caller = Some(format!("{}{claimed}", self.host.caller));
+                self.enter(&mut call.scope)?;
                 let approver = Arc::new(Relay { served: self.clone(), id });
                 json!(workspace.call(*call, approver, cancel).await)
             }
             Request::Read { mut scope, path, max_bytes } => {
-                self.enter(&mut scope.session)?;
+                self.enter(&mut scope)?;
                 json!(workspace.read(&scope, &path, max_bytes).await?)
             }
             Request::List { mut scope, path } => {
-                self.enter(&mut scope.session)?;
+                self.enter(&mut scope)?;
                 json!(workspace.list(&scope, &path).await?)
             }
             Request::MarkSeen { mut scope, path, lines } => {
-                self.enter(&mut scope.session)?;
+                self.enter(&mut scope)?;
                 workspace.mark_seen(&scope, &path, lines).await?;
                 Value::Null
             }
             Request::Save { mut scope, folder, extension, bytes } => {
-                self.enter(&mut scope.session)?;
+                self.enter(&mut scope)?;
                 json!(workspace.save(&scope, &folder, &extension, bytes).await?)
             }
             Request::Forget { session } => {

@@ -244,7 +244,6 @@ impl Actor {
                     rules.deny_questions();
                 }
                 let request = WorkspaceCall {
-                    caller: Some(self.shared.caller.id().to_owned()),
                     rules,
                     terms: tool.terms.clone(),
                     settings: call.settings.clone(),

@@ -31,8 +31,9 @@ fn saved_by_others(tools: &[WorkspaceTool]) -> impl Iterator<Item = RuleText> {
 impl Actor {
     /// An actor with no tools yet.
     fn bare(shared: Arc<Shared>, config: Config, model: Chosen, meter: Arc<Meter>) -> Result<Self> {
+        let caller = Some(shared.caller.id().to_owned());
         Ok(Self {
-            scope: Scope::new(random_hex::<16>()?),
+            scope: Scope { caller, ..Scope::new(random_hex::<16>()?) },
             model: Mutex::new(meter.admit(model)?),
             depth_left: config.subagents.as_ref().map_or(0, |subagents| subagents.max_depth),
             shared,
@@ -269,10 +270,7 @@ impl Actor {
         let Source::Workspace(view) = root else { return Ok(root.clone()) };
         Ok(Source::Workspace(Arc::new(View {
             workspace: view.workspace.clone(),
-            scope: Scope {
-                session: self.scope.session.clone(),
-                code_root: view.scope.code_root.clone(),
-            },
+            scope: Scope { code_root: view.scope.code_root.clone(), ..self.scope.clone() },
             root: view.root.clone(),
             permissions: self.rules.compile().map_err(Error::Config)?,
         })))

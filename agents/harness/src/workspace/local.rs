@@ -72,6 +72,7 @@ impl LocalWorkspace {
     ) -> Result<T> {
         let (bay, mut errand) = (self.bay.clone(), Errand::default());
         errand.name = format!("workspace:{name}");
+        errand.caller.clone_from(&scope.caller);
         errand.code_root.clone_from(&scope.code_root);
         errand.session = self.session(&scope.session);
         let work = move || bay.run_errand(errand, work);
@@ -80,11 +81,11 @@ impl LocalWorkspace {
     }
 
     fn prepare(&self, call: WorkspaceCall) -> std::result::Result<Call, String> {
-        let WorkspaceCall { tool, arguments, scope, caller, rules, terms, settings } = call;
+        let WorkspaceCall { tool, arguments, scope, rules, terms, settings } = call;
         let mut call = Call::new(tool, arguments).session(&self.session(&scope.session));
         // "Always allow" is on offer, and the conversation is what remembers it.
         call = call.permissions(rules.compile()?).allowances(&Allowances::new());
-        call = caller.into_iter().fold(call, Call::caller);
+        call = scope.caller.into_iter().fold(call, Call::caller);
         if let Some(folder) = scope.code_root {
             call = call.var("code_root", folder);
         }

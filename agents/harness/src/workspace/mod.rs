@@ -88,12 +88,14 @@ pub struct Scope {
     pub session: String,
     /// A folder inside the root that stands in for the root.
     pub code_root: Option<String>,
+    /// Who is asking, for the audit log.
+    pub caller: Option<String>,
 }
 
 impl Scope {
     /// The whole root, in this session.
     pub fn new(session: impl Into<String>) -> Self {
-        Self { session: session.into(), code_root: None }
+        Self { session: session.into(), ..Self::default() }
     }
 }
 
@@ -135,10 +137,8 @@ pub struct WorkspaceCall {
     pub tool: String,
     /// A JSON object, as the model sent it.
     pub arguments: Value,
-    /// The session and the root.
+    /// The session, the root and the caller.
     pub scope: Scope,
-    /// Who is calling, for the audit log.
-    pub caller: Option<String>,
     /// Laid over the workspace's own; they can spare a question, and never undo a denial.
     pub rules: Rules,
     /// Command lists and approvals that all bind, beside the tool's own.

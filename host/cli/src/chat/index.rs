@@ -77,7 +77,7 @@ async fn fetch(workspace: &dyn Workspace, scope: &Scope) -> Option<Vec<String>> 
     let tools = workspace.describe().await.ok()?.tools;
     let tool = tools.into_iter().find(|tool| tool.kind == "list_files")?.description.name;
     let mut call = WorkspaceCall::new(scope, tool, json!({"pattern": "*", "limit": MAX_FILES}));
-    call.caller = Some("chat".into());
+    call.scope.caller = Some("chat".into());
     call.settings.insert("max_output_chars".into(), MAX_LIST_CHARS.into());
     let nobody = Arc::new(|_: &Approval| Decision::Unavailable);
     let answer = workspace.call(call, nobody, CancellationToken::new()).await;

@@ -31,8 +31,13 @@ async fn each_connection_has_its_own_sessions_and_approvals() {
     assert_eq!(call(&other, "write_file", write.clone()).await.code(), Some("not_read"));
     assert!(call(&one, "write_file", write).await.ok);
     assert!(call(&other, "write_file", json!({"path": ".envrc", "content": "asked"})).await.ok);
+    let mut scope = Scope::new("same");
+    scope.caller = Some("someone".into());
+    one.read(&scope, "a.txt", 9).await.unwrap();
     let audit = std::fs::read_to_string(served.project.outside().join("audit.jsonl")).unwrap();
     assert!(audit.contains("token:other-admin"), "{audit}");
+    let last: serde_json::Value = audit.lines().last().unwrap().parse().unwrap();
+    assert_eq!([&last["tool"], &last["caller"]], ["workspace:read", "token:admin someone"]);
 }
 
 #[tokio::test]
