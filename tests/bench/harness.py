@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 Command = Sequence[str | Path]
@@ -115,7 +115,12 @@ class Bench:
 
         Gives for each its median time, its highest peak and its last output.
         """
-        laps = [[self.run(command, cwd) for command in commands] for _ in range(self.rounds + 1)]
+
+        def lap(keep: bool) -> list[Run]:
+            runs = (self.run(command, cwd) for command in commands)
+            return [run if keep else replace(run, stdout=b"") for run in runs]
+
+        laps = [lap(keep=number == self.rounds) for number in range(self.rounds + 1)]
         return [
             Run(
                 statistics.median(run.seconds for run in runs),

@@ -6,6 +6,7 @@ import os
 import platform
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from harness import REPOSITORY, Bench, Disagreement, Row
@@ -68,8 +69,13 @@ def main() -> int:
     print(f"{machine()}; medians of {options.rounds} runs.\n")
     show("Work", "Toolbay", "Peer", "Result", "Bar", "")
     show(*["---"] * 6)
-    with tempfile.TemporaryDirectory() as home:
-        met = [run_group(name, options, home) for name in options.groups or GROUPS]
+    # A process for each group, since a child's peak memory is never below its parent's.
+    with (
+        tempfile.TemporaryDirectory() as home,
+        ProcessPoolExecutor(1, max_tasks_per_child=1) as pool,
+    ):
+        groups = options.groups or GROUPS
+        met = [pool.submit(run_group, name, options, home).result() for name in groups]
     return 0 if all(met) else 1
 
 

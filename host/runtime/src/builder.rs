@@ -148,7 +148,7 @@ impl Builder {
     }
 
     /// Sets the most instances that one call of a parallel tool uses. The answer is the same with
-    /// any number. Default: one for each core, up to 12.
+    /// any number, though each adds to the fuel and memory used. Default: one for each core, up to 12.
     pub fn instances(mut self, most: usize) -> Self {
         self.instances = Some(most.max(1));
         self

@@ -47,9 +47,9 @@ def counts(bench: Bench) -> Iterator[Row]:
 def first_page(bench: Bench) -> Iterator[Row]:
     call = bench.call("grep", "pattern=return")
     ours, peer = bench.race([call, [*bench.rg, "--line-number", "return"]], bench.tree)
-    shown = results(ours.stdout)
-    expect(len(shown) == 200, "the first page does not have 200 lines")
-    expect(set(shown) <= set(peer.stdout.splitlines()), "ripgrep lacks a line of the first page")
+    in_order = [*bench.rg, "--line-number", "--sort=path", "--max-count=50", "return"]
+    wanted = bench.run(in_order, bench.tree).stdout.split(b"\n", 200)[:200]
+    expect(results(ours.stdout) == wanted, "the first page is not ripgrep's first 200 lines")
     same = all(bench.run(call, bench.tree).stdout == ours.stdout for _ in range(20))
     expect(same, "the first page differs between runs")
     work = "grep `return`, first 200 lines; ripgrep's full search"

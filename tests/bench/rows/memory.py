@@ -63,8 +63,8 @@ def busy_server(bench: Bench) -> Iterator[Row]:
         f"{CALLS:,} MCP reads, {AT_ONCE} at a time: after a fifth, and at the end",
         f"{early / MB:.0f}, {late / MB:.0f} MB; {opened}, {still_open} descriptors",
         result=f"{rate:,.0f} a second",
-        bar="flat: within 10%",
-        met=late <= early * 1.1 and still_open <= opened,
+        bar="flat: within 5%",
+        met=late <= early * 1.05 and still_open <= opened,
     )
 
 

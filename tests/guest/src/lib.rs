@@ -32,6 +32,7 @@ enum Act {
     EndlessParts,
     SpinInOnePart,
     BusyParts,
+    GreedyParts,
 }
 
 #[derive(Args)]
@@ -120,7 +121,11 @@ impl Tool for Unruly {
             Act::List => _ = cx.fs().list_folders(&[path], false).remove(0)?,
             Act::Create => _ = create(b"made".into())?,
             Act::Ambient => return Ok(Output::text(ambient())),
-            Act::Behave | Act::EndlessParts | Act::SpinInOnePart | Act::BusyParts => {}
+            Act::Behave
+            | Act::EndlessParts
+            | Act::SpinInOnePart
+            | Act::BusyParts
+            | Act::GreedyParts => {}
         }
         Ok(Output::text("done"))
     }
@@ -144,6 +149,7 @@ impl Parallel for Unruly {
             }
             (Act::SpinInOnePart, [7]) => spin(),
             (Act::BusyParts, _) => (0..100_000u32).for_each(|n| _ = black_box(n)),
+            (Act::GreedyParts, _) => _ = black_box(vec![1u8; 8 << 20].leak()),
             _ => {}
         }
         Step { found: part.into(), parts: Vec::new() }

@@ -36,6 +36,15 @@ fn fuel_is_shared() {
 fn one_part_that_spins_ends_the_call() {
     let answer = act(&project(Limits::default().with_fuel(50_000_000)), "spin_in_one_part", "");
     assert_eq!(answer.code(), Some("out_of_fuel"));
+    let answer = act(&project(Limits::default().with_timeout_ms(200)), "spin_in_one_part", "");
+    assert_eq!(answer.code(), Some("timeout"));
+}
+
+#[test]
+fn memory_is_shared() {
+    let with = |mb| act(&project(Limits::default().with_memory_mb(mb)), "greedy_parts", "");
+    // The parts keep 320 MiB between them.
+    assert_eq!((with(300).code(), with(400).code()), (Some("out_of_memory"), None));
 }
 
 #[test]

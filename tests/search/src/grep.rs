@@ -219,7 +219,7 @@ fn a_pattern_with_more_states_than_fit_still_finds_every_line() {
     let dice = &mut crate::generate::Dice(3);
     let mut line = |n: usize| {
         let bits: String = (0..200).map(|_| dice.pick("0 1")).collect();
-        if n % 100 == 0 { format!("{bits}1{}é\n", "0".repeat(30)) } else { bits + "\n" }
+        if n.is_multiple_of(100) { format!("{bits}1{}é\n", "0".repeat(30)) } else { bits + "\n" }
     };
     let text: String = (0..501).map(&mut line).collect();
     let pattern = r"[1a-z][01a-z]{30}\pL";

@@ -56,5 +56,12 @@ fn a_cache_that_others_can_write_is_not_used() {
 
 #[test]
 fn calls_work_where_address_space_is_limited() {
-    read(&Project::new().file("a", "hi\n"), &["prlimit", "--as=2000000000"]);
+    let (project, limited) = (Project::new().file("a", "hi\n"), ["prlimit", "--as=2000000000"]);
+    read(&project, &limited);
+    (0..300).for_each(|n| project.write(&format!("{n}/b"), "some words\n".repeat(n * 50 + 1)));
+    let mut grep = project.command();
+    grep.env("TOOLBAY_CACHE_DIR", project.outside().join("cache"));
+    grep.args(["call", "grep", r"pattern=\w{4}\s\w+", "output_mode=count", "limit=0"]);
+    let counts = finish(&mut wrapped(&limited, &grep), "").out;
+    assert!(counts.lines().any(|line| line == "299/b:14951"), "{counts}");
 }
