@@ -165,7 +165,10 @@ impl View {
     }
 
     fn show(&mut self, line: &str, chars: u64, has_newline: bool) {
-        self.text.push_str(itoa::Buffer::new().format(self.number()));
+        // Digit by digit, since in wasm every copy of unknown length calls the host.
+        for digit in itoa::Buffer::new().format(self.number()).bytes() {
+            self.text.push(char::from(digit & 0x7f));
+        }
         self.text.push('\t');
         self.text.push_str(line);
         self.text.push('\n');

@@ -151,7 +151,7 @@ impl Decoder {
                     Err(_) => self.replace(text),
                 }
             }
-        } else if let Ok(valid) = str::from_utf8(whole) {
+        } else if let Ok(valid) = simdutf8::basic::from_utf8(whole) {
             text.push_str(valid);
         } else {
             for chunk in whole.utf8_chunks() {

@@ -101,7 +101,7 @@ fn is_pdf_header(bytes: &[u8]) -> bool {
 
 /// Whether the bytes are UTF-8, but for a character that their end cuts.
 fn is_utf8(bytes: &[u8]) -> bool {
-    str::from_utf8(bytes).err().is_none_or(|error| error.error_len().is_none())
+    simdutf8::compat::from_utf8(bytes).err().is_none_or(|error| error.error_len().is_none())
 }
 
 /// A control character that text does not have. Logs have bells, backspaces and escapes.

@@ -2,7 +2,7 @@
 //! of a short call's round trip.
 //!
 //! One thread, the runner, drives a single-threaded runtime, and leaves it to run a call. Another
-//! watches. If the call is not over in a millisecond or two, the watcher drives the runtime until
+//! watches. If the call is not over in a few milliseconds, the watcher drives the runtime until
 //! it is. Calls that come meanwhile go to tokio's blocking threads.
 
 use std::io;
@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
 
 /// How often the watcher looks, while calls come.
-const LOOK_EVERY: Duration = Duration::from_millis(1);
+const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 /// After this many looks with no call, the watcher sleeps until there is one.
 const IDLE_LOOKS: u32 = 20;
