@@ -222,3 +222,20 @@ fn an_interrupt_while_it_connects_ends_the_workspaces_command() {
     let far = Pid::from_raw(project.text("pid").trim().parse().unwrap()).unwrap();
     assert!(test_kill_process(far).is_err());
 }
+
+#[test]
+fn coder_has_an_installed_plugin_under_the_same_rules() {
+    let project = Project::new().file("a.txt", "old\n").file("kept.txt", "old\n");
+    project.write("../replace.wasm", toolbay_test_support::build_component("toolbay-replace"));
+    project.write("toolbay.yaml", "permissions: {deny: ['Edit(kept.txt)']}");
+    let mut add = project.command();
+    add.args(["plugin", "add", "../replace.wasm", "--yes"]);
+    assert_eq!(run(add).0, 0);
+    let replace = |path| Turn::call("replace", json!({"old": "old", "new": "new", "path": path}));
+    let server =
+        Server::start(Wire::Chat, [replace("a.txt"), replace("kept.txt"), Turn::text("ok")]);
+    let (status, _, err) = run(agent(&project, Some(&server), &["-p", "go", "--yes"]));
+    assert_eq!(status, 0, "{err}");
+    assert_eq!([project.text("a.txt"), project.text("kept.txt")], ["new\n", "old\n"]);
+    has(&results(&server.requests().pop().unwrap())[1].text, "Edit(kept.txt)");
+}
