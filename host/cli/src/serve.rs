@@ -7,6 +7,7 @@ use std::path::Path;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolbay_harness::Builder;
 use toolbay_harness::models::Providers;
+use toolbay_runtime::CancellationToken;
 use toolbay_server::{Error, NewToken, Server};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::prelude::*;
@@ -114,13 +115,15 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
 
     let runtime = tokio::runtime::Runtime::new()?;
     let ended = runtime.block_on(async {
-        let (mut first, mut both) = (Signals::listen()?, Signals::listen()?);
+        // One listener counts both signals: a second one, if it lagged, would take two for one.
+        let (mut signals, stop) = (Signals::listen()?, CancellationToken::new());
         let twice = async {
-            both.next().await;
-            both.next().await;
+            signals.next().await;
+            stop.cancel();
+            signals.next().await;
         };
         tokio::select! {
-            () = server.bind().await?.serve(first.next()) => Ok(()),
+            () = server.bind().await?.serve(stop.cancelled()) => Ok(()),
             () = twice => Err(Exit::failed("stopped at once by a second signal")),
         }
     });
