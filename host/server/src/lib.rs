@@ -22,6 +22,7 @@ mod metrics;
 mod refusal;
 mod routes;
 mod runs;
+mod sessions;
 mod workspace;
 
 use std::collections::BTreeMap;

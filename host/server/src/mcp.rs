@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
 use axum::Extension;
 use axum::body::Body;
@@ -15,7 +14,6 @@ use rmcp::model::{
     PaginatedRequestParams, ProtocolVersion, ServerConfig,
 };
 use rmcp::service::RequestContext;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
@@ -25,19 +23,17 @@ use crate::app::App;
 use crate::auth::Visitor;
 use crate::lock;
 use crate::refusal::{Refusal, Result};
+use crate::sessions::Sessions;
 
 const SESSION_HEADER: &str = "mcp-session-id";
-const IDLE_SESSION: Duration = Duration::from_secs(30 * 60);
-/// How long an answer is kept for a client whose stream broke. Memory grows with it.
-const KEPT_ANSWERS: Duration = Duration::from_secs(5);
 
 /// By caller.
 #[derive(Default)]
 pub(crate) struct Endpoints(Mutex<HashMap<String, Arc<Endpoint>>>);
 
 struct Endpoint {
-    service: StreamableHttpService<Handler, LocalSessionManager>,
-    sessions: Arc<LocalSessionManager>,
+    service: StreamableHttpService<Handler, Sessions>,
+    sessions: Arc<Sessions>,
     /// Held from counting the sessions to making one.
     opening: tokio::sync::Mutex<()>,
 }
@@ -46,7 +42,7 @@ impl Endpoints {
     pub async fn sessions(&self) -> usize {
         let (all, mut count) = (lock(&self.0).clone(), 0);
         for endpoint in all.values() {
-            count += endpoint.sessions.sessions.read().await.len();
+            count += endpoint.sessions.count().await;
         }
         count
     }
@@ -60,15 +56,12 @@ impl Endpoints {
 
 impl Endpoint {
     fn new(app: &Arc<App>, caller: Caller) -> Self {
-        let mut sessions = LocalSessionManager::default();
-        sessions.session_config.keep_alive = Some(IDLE_SESSION);
-        sessions.session_config.completed_cache_ttl = KEPT_ANSWERS;
         // Host and Origin have been checked, for all routes alike.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_max_request_body_bytes(app.max_body_bytes())
             .with_cancellation_token(app.stop.child_token());
-        let (app, sessions) = (Arc::downgrade(app), Arc::new(sessions));
+        let (app, sessions) = (Arc::downgrade(app), Arc::new(Sessions::new()));
         let handler = move || Handler::new(&app, &caller);
         let service = StreamableHttpService::new(handler, sessions.clone(), config);
         Self { service, sessions, opening: Default::default() }
@@ -93,7 +86,7 @@ pub(crate) async fn answer(
         && !serde_json::from_slice(&body).is_ok_and(|it: Message| it.method != "initialize");
     let _opening = if opens { Some(endpoint.opening.lock().await) } else { None };
     let most = app.settings.max_sessions_each;
-    if opens && endpoint.sessions.sessions.read().await.len() >= most {
+    if opens && endpoint.sessions.count().await >= most {
         return Err(Refusal::limit(format!(
             "You are at your limit of MCP sessions, {most}. End one with DELETE, \
              or wait until one has been idle for 30 minutes."

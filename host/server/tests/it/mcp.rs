@@ -51,6 +51,23 @@ impl<'a> Session<'a> {
     pub async fn call(&self, tool: &str, arguments: Value) -> String {
         text(self.request(self.token, tool, arguments)).await
     }
+
+    /// Reads `a.txt`, and returns the id of the event that opens the stream.
+    async fn read(&self) -> String {
+        let request = self.request(self.token, "read_file", json!({"path": "a.txt"}));
+        first_event_id(&request.send().await.unwrap().text().await.unwrap())
+    }
+
+    async fn resume(&self, last_event_id: &str) -> String {
+        let request = self.served.request(self.token, "GET /mcp");
+        let request = request.header("accept", "text/event-stream");
+        let request = request.header("mcp-session-id", &self.id);
+        request.header("last-event-id", last_event_id).send().await.unwrap().text().await.unwrap()
+    }
+}
+
+fn first_event_id(stream: &str) -> String {
+    stream.lines().find_map(|line| line.strip_prefix("id:")).unwrap().trim().into()
 }
 
 /// A call in the stateless revision.
@@ -67,6 +84,27 @@ pub fn stateless(
     let call = message("tools/call", json!({"name": tool, "arguments": arguments, "_meta": meta}));
     let request = post(served, token).header("mcp-protocol-version", "2026-07-28");
     text(request.header("mcp-method", "tools/call").header("mcp-name", tool).json(&call))
+}
+
+#[tokio::test]
+async fn a_stream_can_be_resumed_unless_many_answers_were_sent_after_its_own() {
+    let served = Served::new(json!({}));
+    let session = Session::open(&served, ADMIN).await;
+    let call = json!({"name": "run_command", "arguments": {"command": HOLD}});
+    let call = json!({"jsonrpc": "2.0", "id": "held", "method": "tools/call", "params": call});
+    let held = post(&served, ADMIN).header("mcp-session-id", &session.id).json(&call);
+    let opening = held.send().await.unwrap().chunk().await.unwrap().unwrap();
+    let broken = first_event_id(&String::from_utf8_lossy(&opening));
+    served.wait_for_the_command();
+
+    let mut streams = Vec::new();
+    for _ in 0..10 {
+        streams.push(session.read().await);
+    }
+    assert!(session.resume(&streams[1]).await.contains(r"1\tone"));
+    assert!(!session.resume(&streams[0]).await.contains(r"1\tone"));
+    served.project.write("go", "");
+    assert!(session.resume(&broken).await.contains("went"));
 }
 
 #[tokio::test]
