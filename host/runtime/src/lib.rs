@@ -82,6 +82,7 @@ pub use limits::Limits;
 pub use narrowing::Narrowing;
 pub use observe::*;
 pub use own_engine::OwnEngine;
+pub use route::PATH_KEYS;
 pub use secrets::{SecretText, Secrets, each_text, names_secret, without_secrets};
 pub use serde_json::{Map, Value, json};
 #[doc(hidden)]

@@ -13,7 +13,7 @@ use toolbay_wit::tool::Failure;
 use crate::{Answer, Approval, Approver, Call, Capability, Decision, Tool, Toolbay, code};
 
 /// The arguments in which the built-in file tools take a path.
-const PATH_KEYS: [&str; 3] = ["path", "file_path", "filePath"];
+pub const PATH_KEYS: [&str; 3] = ["path", "file_path", "filePath"];
 
 /// The paths among a file tool's arguments, those in `edits` too.
 fn paths_in(arguments: &mut Value, takes_glob: bool) -> Vec<&mut String> {

@@ -46,6 +46,7 @@ pub(crate) struct Launch {
     /// The conversation's network namespace.
     pub shared_network: Option<Arc<OwnedFd>>,
     /// The supervisor is known to be unable to mount.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only bubblewrap mounts"))]
     pub cannot_mount: bool,
     pub ruleset: Option<OwnedFd>,
     /// Seatbelt's, which holds the command and not its supervisor.

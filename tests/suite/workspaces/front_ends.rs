@@ -51,6 +51,32 @@ fn in_a_hosted_sandbox() {
 }
 
 #[test]
+fn a_hosted_undo_is_logged_when_it_is_refused_here_and_when_it_is_big() {
+    const PROGRAM: &str = r#"
+from toolbay import Toolbay, ToolbayError
+with Toolbay(".", workspace="e2b:", audit_log="../audit.jsonl") as bay:
+    try:
+        bay.undo()
+    except ToolbayError as error:
+        print(error.code)
+with Toolbay(".", workspace="e2b:", audit_log="../audit.jsonl", write=True) as bay:
+    bay.call("run_command", {"command": "seq 1100 | xargs touch"})
+    bay.undo()
+"#;
+    let (stand_in, project) = (StandIn::start("e2b"), broken_project());
+    let mut python = Command::new(peer("python3"));
+    crate::support::copy_env(&stand_in.toolbay(&project), &mut python);
+    python.current_dir(project.root()).env("TOOLBAY_BIN", binary());
+    python.env("PYTHONPATH", checkout().join("packages/python"));
+    assert_has(&succeeds(python.args(["-B", "-c", PROGRAM])), "denied");
+
+    let shown = succeeds(project.command().args(["log", "show", "../audit.jsonl", "--tool=undo"]));
+    for part in ["undo: denied", "this side is read-only", "undo: done", "changed_more 200"] {
+        assert_has(&shown, part);
+    }
+}
+
+#[test]
 fn behind_a_command() {
     let (here, there) = (project(), project());
     let config = "{sandbox: {write_roots: [made]}}";

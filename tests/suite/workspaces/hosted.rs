@@ -150,9 +150,15 @@ fn calls_are_in_this_machines_log_which_is_not_uploaded_nor_is_its_key() {
     succeeds(call.args(log));
     let shown = succeeds(project.command().args(["log", "show", "audit.jsonl"]));
     assert_has(&shown, "changed written");
-    for part in ["run_command: done", "in_workspace e2b:/", "call ls > listed", "changed listed"] {
+    for part in ["run_command: done", "in_workspace e2b:/", "command ls > listed", "changed listed"]
+    {
         assert_has(&shown, part);
     }
+    let blamed = succeeds(project.command().args(["log", "blame", "listed", "audit.jsonl"]));
+    assert_has(&blamed, "run_command: changed listed, in the sandbox e2b:/");
+    assert_has(&blamed, "run ls > listed");
+    let found = succeeds(project.command().args(["log", "show", "audit.jsonl", "--path=written"]));
+    assert!(found.contains("write_file: done") && !found.contains("run_command"), "{found}");
     succeeds(project.command().args(["log", "verify", "audit.jsonl"]));
 }
 

@@ -107,6 +107,11 @@ impl AuditLog {
         })))
     }
 
+    /// The folder that holds the rotated files of the log at `path`.
+    pub fn rotated_folder(path: &Path) -> PathBuf {
+        files::folder_of(path)
+    }
+
     /// Logs every call of the runtime to be built, and puts the log out of its tools' reach.
     pub fn attach(&self, builder: Builder) -> Builder {
         let rotated = Some(files::folder_of(&self.0.path)).filter(|folder| folder.is_dir());

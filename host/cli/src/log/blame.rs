@@ -7,8 +7,8 @@ use toolbay_audit::{Record, Records};
 use toolbay_runtime::{Value, json};
 
 use super::record::{
-    command_of, concerns, decider, decisions, in_folder, in_root, items, one_line, place, read_all,
-    text,
+    command_of, concerns, decider, decisions, hosted_changes, in_folder, in_root, items, one_line,
+    place, read_all, subjects, text,
 };
 use crate::{Exit, ui};
 
@@ -16,7 +16,8 @@ use crate::{Exit, ui};
 fn changes(record: &Value, wanted: &Path) -> Vec<Value> {
     let wanted = in_root(record, wanted);
     let known = items(&record["changes"]).iter().filter(|it| concerns(record, it, &wanted));
-    let known: Vec<_> = known.cloned().collect();
+    let hosted = hosted_changes(record, &wanted).map(|it| json!({"path": it, "kind": "changed"}));
+    let known: Vec<_> = known.cloned().chain(hosted).collect();
     if !known.is_empty() || record["dry_run"] == true || record["reported"] == true {
         return known;
     }
@@ -38,7 +39,8 @@ fn changes(record: &Value, wanted: &Path) -> Vec<Value> {
 
 /// A call's commands, and who allowed it.
 fn facts(record: &Value) -> (Vec<Value>, Vec<Value>) {
-    let commands = items(&record["operations"]).iter().filter_map(command_of);
+    let hosted = subjects(record, "command");
+    let commands = items(&record["operations"]).iter().filter_map(command_of).chain(hosted);
     let allows =
         |it: &&Value| ["allow", "always_allow", "assumed"].contains(&text(&it["decision"]));
     let deciders = decisions(record).filter(allows).map(|it| it["by"].clone());
@@ -52,6 +54,9 @@ fn wording(entry: &Value) -> String {
     let changes = changes.map(|it| format!("{} {}", one_line(&it["kind"]), one_line(&it["path"])));
     let doubt = match () {
         () if entry["unfinished"] == true => ", or not: the call is UNFINISHED".into(),
+        () if !entry["workspace"].is_null() => {
+            format!(", in the sandbox {}", one_line(&entry["workspace"]))
+        }
         () if !entry["job"].is_null() => format!(", during job {}", one_line(&entry["job"])),
         () if !entry["overlaps"].is_null() => ", while another command ran too".into(),
         () => String::new(),
@@ -100,6 +105,9 @@ pub fn run(file: &Path, path: &Path, as_json: bool) -> Result<(), Exit> {
                 let mut entry: Value = kept.map(|key| (key, json[key].clone())).collect();
                 (entry["changes"], entry["unfinished"]) =
                     (changes.into(), (json["type"] == "intent").into());
+                if let Some(workspace) = subjects(&json, "in_workspace").next() {
+                    entry["workspace"] = workspace.clone();
+                }
                 let list = if json["type"] == "intent" { &mut unfinished } else { &mut entries };
                 list.push(entry);
             }

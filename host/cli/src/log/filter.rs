@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use toolbay_runtime::Value;
 
-use super::record::{concerns, decisions, in_folder, in_root, is_read_only, items, text};
+use super::record::{
+    concerns, decisions, hosted_changes, in_folder, in_root, is_read_only, items, text,
+};
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -73,6 +75,7 @@ fn touches(record: &Value, wanted: &Path) -> bool {
     let mut changes = ["changes", "taken_back"].into_iter().flat_map(|key| items(&record[key]));
     named.flatten().any(|path| in_folder(record, path).starts_with(&wanted))
         || changes.any(|change| concerns(record, change, &wanted))
+        || hosted_changes(record, &wanted).next().is_some()
         || noted
             .filter(|word| word.contains(['.', '/']))
             .any(|it| in_folder(record, it).starts_with(&wanted))

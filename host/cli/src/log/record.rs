@@ -66,6 +66,17 @@ pub fn concerns(record: &Value, change: &Value, wanted: &Path) -> bool {
     path.starts_with(wanted) || is_summed_up && wanted.starts_with(&path)
 }
 
+/// The subjects of its operations of one sort.
+pub fn subjects<'a>(record: &'a Value, op: &'a str) -> impl Iterator<Item = &'a Value> {
+    items(&record["operations"]).iter().filter(move |it| it["op"] == op).map(|it| &it["subject"])
+}
+
+/// The paths in `wanted` that a hosted sandbox reports as changed in its copy of the root.
+pub fn hosted_changes<'a>(record: &'a Value, wanted: &'a Path) -> impl Iterator<Item = &'a Value> {
+    subjects(record, "changed")
+        .filter(move |it| in_root(record, text(it).as_ref()).starts_with(wanted))
+}
+
 /// The line or the words of an operation's command.
 pub fn command_of(operation: &Value) -> Option<&Value> {
     let command = &operation["command"];

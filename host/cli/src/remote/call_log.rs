@@ -13,13 +13,10 @@ use toolbay_harness::{
     Answer, Approval, Approver, CancellationToken, Decider, Decision, Failure, LocalWorkspace,
     Workspace, code,
 };
-use toolbay_runtime::{Decided, Ending};
+use toolbay_runtime::{Decided, Ending, PATH_KEYS};
 
 use crate::Exit;
 use crate::setup::{self, Setup};
-
-/// The arguments that say what a call is about, and quote no file.
-const SUBJECTS: [&str; 4] = ["command", "path", "file_path", "filePath"];
 
 /// A record keeps 1,000 steps.
 const MAX_CHANGED: usize = 900;
@@ -51,12 +48,8 @@ impl CallLog {
     ) -> Answer {
         let (scope, mut activity) =
             (call.scope.clone(), Activity::new(&call.tool, &call.arguments));
-        let subjects = SUBJECTS.iter().filter_map(|key| call.arguments[key].as_str());
         activity.steps.push(Step::new("in_workspace", &self.place));
-        activity.steps.extend(subjects.map(|subject| Step::new("call", subject)));
-        activity
-            .steps
-            .extend(call.arguments.get("args").map(|it| Step::new("call", it.to_string())));
+        activity.steps.extend(subjects(&call.arguments));
         if let Err(error) = self.write(&scope, activity.clone()).await {
             let message = format!("{} was not run: {}.", call.tool, error.message);
             return Failure::new(code::DENIED, message).into();
@@ -73,20 +66,28 @@ impl CallLog {
         answer
     }
 
+    /// `work` checks the undo and makes it, so that a refusal is on record too.
     pub async fn undo(
         &self,
-        remote: &dyn Workspace,
         undo: &Undo,
+        work: impl Future<Output = Result<UndoReport, WorkspaceError>>,
     ) -> Result<UndoReport, WorkspaceError> {
         let (mut scope, mut activity) = (Scope::default(), Activity::new("undo", &json!(undo)));
         (scope.caller, scope.ids) = (undo.caller.clone(), undo.ids.clone());
         activity.steps.push(Step::new("in_workspace", &self.place));
         self.write(&scope, activity.clone()).await?;
 
-        let (report, mut ending) = (remote.undo(undo).await, Ending::default());
-        let changes = report.iter().flat_map(|it| &it.changes);
-        activity.steps.extend(changes.map(|it| Step::new("changed", &it.path)));
-        ending.code = report.as_ref().err().map(|it| it.code.to_string());
+        let (report, mut ending) = (work.await, Ending::default());
+        match &report {
+            Ok(report) => {
+                let paths: Vec<_> = report.changes.iter().map(|it| it.path.as_str()).collect();
+                activity.steps.extend(changed_steps(&paths, 0));
+            }
+            Err(error) => {
+                ending.code = Some(error.code.to_string());
+                ending.reason = (error.code == code::DENIED).then(|| error.message.clone());
+            }
+        }
         activity.ending = Some(ending);
         if let Err(error) = self.write(&scope, activity).await {
             crate::ui::warn(error.message);
@@ -95,21 +96,32 @@ impl CallLog {
     }
 }
 
-/// The paths that an answer names as changed, and how many more there are.
+/// The arguments that say what a call is about, and quote no file.
+fn subjects(arguments: &Value) -> impl Iterator<Item = Step> {
+    let paths = PATH_KEYS.into_iter().filter_map(|key| arguments[key].as_str());
+    let line = arguments["command"].as_str().map(String::from);
+    let commands = line.into_iter().chain(arguments.get("args").map(Value::to_string));
+    paths.map(|it| Step::new("call", it)).chain(commands.map(|it| Step::new("command", it)))
+}
+
+/// What an answer says that it has changed.
 fn changed(answer: &Answer) -> Vec<Step> {
     let data = &answer.data;
     let says_changed = data.get("changed").and_then(Value::as_bool);
     let lists = ["changes", "files"].into_iter().filter_map(|key| data.get(key)?.as_array());
-    let mut paths: Vec<_> = lists.flatten().map(|it| &it["path"]).collect();
+    let mut paths: Vec<_> = lists.flatten().filter_map(|it| it["path"].as_str()).collect();
     if paths.is_empty() && says_changed == Some(true) {
-        paths.extend(data.get("path"));
+        paths.extend(data.get("path").and_then(Value::as_str));
     }
     paths.retain(|_| says_changed != Some(false));
-    let omitted = data.get("changes_omitted").and_then(Value::as_u64).unwrap_or(0);
-    let more = omitted + paths.len().saturating_sub(MAX_CHANGED) as u64;
-    let named = paths.into_iter().take(MAX_CHANGED).filter_map(Value::as_str);
+    changed_steps(&paths, data.get("changes_omitted").and_then(Value::as_u64).unwrap_or(0))
+}
+
+/// Names as many paths as a record keeps, and counts the rest with those that were `omitted` before.
+fn changed_steps(paths: &[&str], omitted: u64) -> Vec<Step> {
+    let more = omitted.saturating_add(paths.len().saturating_sub(MAX_CHANGED) as u64);
     let more = (more > 0).then(|| Step::new("changed_more", more.to_string()));
-    named.map(|path| Step::new("changed", path)).chain(more).collect()
+    paths.iter().take(MAX_CHANGED).map(|path| Step::new("changed", *path)).chain(more).collect()
 }
 
 /// Keeps each question's answer.

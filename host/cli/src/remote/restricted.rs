@@ -133,6 +133,22 @@ impl Restricted {
         }
     }
 
+    async fn checked_undo(&self, request: &Undo) -> Result<UndoReport> {
+        if self.is_read_only {
+            let why =
+                "nothing was undone, since this side is read-only; start it without that setting";
+            return Err(denied(why.into()));
+        }
+        // Overwriting changes the most, so its preview names every path that the undo can change.
+        let mut widest = request.clone();
+        (widest.dry_run, widest.on_conflict) = (true, OnConflict::Overwrite);
+        let preview = self.remote.undo(&widest).await?;
+        self.check_undo(&preview)?;
+        let mut checked = request.clone();
+        checked.selection = Selection::Ids(preview.checkpoints.iter().map(|it| it.id).collect());
+        self.remote.undo(&checked).await
+    }
+
     /// Fails if the undo that `preview` shows would change a path that is denied here.
     fn check_undo(&self, preview: &UndoReport) -> Result<()> {
         let root = Path::new(&self.info.root);
@@ -253,21 +269,10 @@ impl Workspace for Restricted {
     }
 
     async fn undo(&self, request: &Undo) -> Result<UndoReport> {
-        if self.is_read_only {
-            let why =
-                "nothing was undone, since this side is read-only; start it without that setting";
-            return Err(denied(why.into()));
-        }
-        // Overwriting changes the most, so its preview names every path that the undo can change.
-        let mut widest = request.clone();
-        (widest.dry_run, widest.on_conflict) = (true, OnConflict::Overwrite);
-        let preview = self.remote.undo(&widest).await?;
-        self.check_undo(&preview)?;
-        let mut checked = request.clone();
-        checked.selection = Selection::Ids(preview.checkpoints.iter().map(|it| it.id).collect());
-        let mut report = match self.log.as_ref().filter(|_| !checked.dry_run) {
-            Some(log) => log.undo(&*self.remote, &checked).await?,
-            None => self.remote.undo(&checked).await?,
+        let work = self.checked_undo(request);
+        let mut report = match self.log.as_ref().filter(|_| !request.dry_run) {
+            Some(log) => log.undo(request, work).await?,
+            None => work.await?,
         };
         self.hide_denied(&mut report.checkpoints);
         report.not_kept.retain(|path| self.is_readable(path));

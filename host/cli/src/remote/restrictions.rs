@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
+use toolbay_audit::AuditLog;
 use toolbay_config::{Config, ToolSetup};
 use toolbay_harness::config::ToolRules;
 use toolbay_harness::workspace::{Confinement, WorkspaceTool};
@@ -101,7 +102,7 @@ pub fn grant_rules(grant: &Grant, root: &Path) -> Result<Permissions, String> {
 /// log, its signing key, the journal and the files of secrets.
 pub fn own_file_rules(setup: &Setup) -> Result<Vec<Rule>, String> {
     let log =
-        setup.config.audit_log.iter().flat_map(|it| [it.clone(), it.with_added_extension("d")]);
+        setup.config.audit_log.iter().flat_map(|it| [it.clone(), AuditLog::rotated_folder(it)]);
     let (root, own) = (real_path(setup.config.root()), setup.builder.hidden().iter().cloned());
     let inside = |path: PathBuf| Some(real_path(&path).strip_prefix(&root).ok()?.to_owned());
     let rule = |path: PathBuf| Rule::hiding("/", &path, "Toolbay's own files");

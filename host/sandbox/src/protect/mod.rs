@@ -32,7 +32,9 @@ use toolbay_root::journal::{PathChange, PendingEntry, State};
 use toolbay_wit::{Error, Result, code};
 
 pub(crate) use self::added::AddedFolder;
-pub(crate) use self::copies::{Copies, MOUNT_POINT};
+pub(crate) use self::copies::Copies;
+#[cfg(target_os = "linux")]
+pub(crate) use self::copies::MOUNT_POINT;
 use self::git_trace::GitTrace;
 use self::history::History;
 use self::list::Protected;
