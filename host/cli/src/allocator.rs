@@ -1,9 +1,17 @@
 //! Keeps a process that lasts from holding on to memory that it has freed.
 
-/// musl's own allocator is slow under threads.
+/// musl's own allocator is slow under threads. A busy server has a hundred of them, so one that
+/// gives each a heap, as mimalloc does, takes several times the memory.
 #[cfg(target_env = "musl")]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// The threads share four heaps and cache only small blocks. Free pages go back within a second.
+#[cfg(target_env = "musl")]
+#[expect(unsafe_code, reason = "jemalloc finds its options by this name")]
+// SAFETY: jemalloc declares a weak `const char *` of this name, and the text ends with a NUL.
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static JEMALLOC_OPTIONS: &u8 = &b"narenas:4,tcache_max:1024,dirty_decay_ms:1000\0"[0];
 
 /// Left to itself, glibc keeps freed blocks of up to 32 MB in each thread's heap, so that a server
 /// grows with every long output that it has passed on. Call it before any thread is started.
