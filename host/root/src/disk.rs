@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
@@ -24,6 +25,21 @@ pub fn open_exactly(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         return Err(Errno::LOOP.into());
     }
     Ok(fs::open(path, flags | OFlags::NOFOLLOW, Mode::empty())?)
+}
+
+/// When a file or folder was made, since 1970; `None` if its file system does not say. A link is
+/// not followed, but those before the path's last part are.
+pub fn birth_time(path: &Path) -> Option<Duration> {
+    #[cfg(target_os = "linux")]
+    {
+        let wanted = fs::StatxFlags::BTIME;
+        let facts = fs::statx(fs::CWD, path, AtFlags::SYMLINK_NOFOLLOW, wanted).ok()?;
+        let born = Some(facts.stx_btime).filter(|_| facts.stx_mask & wanted.bits() != 0)?;
+        Some(Duration::new(born.tv_sec.try_into().ok()?, born.tv_nsec))
+    }
+    #[cfg(not(target_os = "linux"))]
+    #[expect(clippy::disallowed_methods, reason = "it works on macOS")]
+    path.symlink_metadata().ok()?.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()
 }
 
 /// Opens a regular file for reading, and refuses anything else without waiting.

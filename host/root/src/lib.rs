@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use toolbay_ports::Fs;
 
-pub use disk::{is_shortage, open_exactly, open_file};
+pub use disk::{birth_time, is_shortage, open_exactly, open_file};
 pub use feed::Feed;
 use index::Index;
 use journal::{Journal, JournalOptions};

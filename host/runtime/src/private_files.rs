@@ -10,7 +10,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
@@ -118,9 +118,10 @@ impl PrivateFiles {
 
 /// Tells a file's folder from all others, whatever its name. Inodes alone are reused.
 fn folder_id(file: &Path) -> Option<String> {
-    let folder = file.parent()?.metadata().ok()?;
-    let created = folder.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
-    Some(format!("-{}-{}", folder.ino(), created.unwrap_or_default().as_nanos()))
+    // With the dot, a link to the folder is followed.
+    let folder = file.parent()?.join(".");
+    let born = toolbay_root::birth_time(&folder).unwrap_or_default();
+    Some(format!("-{}-{}", folder.metadata().ok()?.ino(), born.as_nanos()))
 }
 
 /// Adds a file to `info/exclude` of the repository that it lies in, if any.

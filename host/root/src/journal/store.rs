@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use rustix::fs::{FileType, Stat};
 
@@ -43,7 +43,7 @@ pub(super) fn changed_at(stat: &Stat) -> Duration {
 /// A number that a file or folder keeps when it is moved, and no other gets; 0 if there is none.
 pub(super) fn identity(path: &Path) -> u64 {
     let identity = path.symlink_metadata().ok().and_then(|facts| {
-        let born = facts.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos();
+        let born = disk::birth_time(path)?.as_nanos();
         Some(short_hash(format!("{} {born}", facts.ino()).as_bytes()))
     });
     identity.unwrap_or(0)

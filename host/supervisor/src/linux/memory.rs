@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use toolbay_supervisor::Request;
 
 use super::getuid;
+use super::statx::birth_time;
 use super::tree::Process;
 use crate::sys::check;
 
@@ -56,10 +57,10 @@ fn file_bytes(tree: &[Process], began: SystemTime) -> u64 {
     };
     let open = tree.iter().flat_map(|process| list(&format!("/proc/{}/fd", process.pid)));
     let open = open.map(|it| it.path()).filter(|it| it.read_link().is_ok_and(|to| is_memory(&to)));
-    let new =
-        is_shared.then(|| list("/dev/shm")).into_iter().flatten().flat_map(|it| it.metadata());
-    let new = new.filter(|it| {
-        it.uid() == getuid() && it.created().or(it.modified()).is_ok_and(|time| time >= began)
+    let new = is_shared.then(|| list("/dev/shm")).into_iter().flatten().filter_map(|entry| {
+        let facts = entry.metadata().ok()?;
+        let born = birth_time(&entry.path()).or(facts.modified().ok())?;
+        (facts.uid() == getuid() && born >= began).then_some(facts)
     });
     let all = open.flat_map(|it| it.metadata()).chain(new);
     let sizes: HashMap<_, _> = all.map(|it| ((it.dev(), it.ino()), it.blocks() * 512)).collect();

@@ -5,6 +5,7 @@ mod memory;
 mod mounts;
 mod network;
 mod start;
+mod statx;
 mod tree;
 
 use std::ffi::{c_long, c_ulong};

@@ -11,11 +11,10 @@ use std::{fs, io};
 
 use toolbay_supervisor::{Mount, Request};
 
+use super::statx::{AT_FDCWD, mounted_inode};
 use super::syscall;
 use crate::sys::check;
 
-/// Bubblewrap is used on two other architectures, which share one table.
-const SYS_STATX: c_long = if cfg!(target_arch = "x86_64") { 332 } else { 291 };
 const SYS_OPEN_TREE: c_long = 428;
 const SYS_MOVE_MOUNT: c_long = 429;
 const SYS_MOUNT_SETATTR: c_long = 442;
@@ -24,10 +23,6 @@ const CLONE_WITHOUT_FOLLOWING: c_long = 1 | 0o2_000_000 | 0x100 | 0x8000;
 /// `AT_EMPTY_PATH` and `AT_RECURSIVE`.
 const WHOLE_TREE: c_long = 0x1000 | 0x8000;
 const MOVE_MOUNT_F_EMPTY_PATH: c_long = 4;
-const AT_FDCWD: c_long = -100;
-const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
-const STATX_INO: c_long = 0x100;
-const STATX_ATTR_MOUNT_ROOT: u64 = 0x2000;
 /// These two are the same for `mount` and for `mount_setattr`.
 const READ_ONLY: u64 = 1;
 const NO_DEVICES: u64 = 4;
@@ -104,17 +99,6 @@ fn make(kind: Mount, path: &Path) -> io::Result<()> {
         Mount::Hide => clone_tree("/dev/null".as_ref(), READ_ONLY | NO_DEVICES)?,
     };
     attach(tree, path).map(drop)
-}
-
-/// The inode at `path`, if that is the top of a mount. Before Linux 5.8 it is always `None`.
-fn mounted_inode(path: &Path) -> Option<u64> {
-    let (path, mut facts) = (text(path).ok()?, [0_u64; 32]);
-    // SAFETY: the path and `facts`, which has the size of a `struct statx`, outlive the call.
-    let result = unsafe {
-        syscall(SYS_STATX, AT_FDCWD, path.as_ptr(), AT_SYMLINK_NOFOLLOW, STATX_INO, &raw mut facts)
-    };
-    let [_, attributes, _, _, inode, ..] = facts;
-    (result == 0 && attributes & STATX_ATTR_MOUNT_ROOT != 0).then_some(inode)
 }
 
 impl Mounts {
