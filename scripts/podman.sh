@@ -22,10 +22,15 @@ default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
 runtime = "runc"
 END
 
-podman() {
-    CONTAINERS_CONF=$scratch/containers.conf command podman \
-        --root "$scratch/root" --runroot "$scratch/run" --tmpdir "$scratch/tmp" "$@"
-}
+# A program and not a function, so that toolbay finds it too.
+mkdir "$scratch/bin"
+cat >"$scratch/bin/podman" <<END
+#!/bin/sh
+CONTAINERS_CONF='$scratch/containers.conf' exec '$(command -v podman)' \\
+    --root '$scratch/root' --runroot '$scratch/run' --tmpdir '$scratch/tmp' "\$@"
+END
+chmod +x "$scratch/bin/podman"
+PATH=$scratch/bin:$PATH
 
 clean_up() {
     podman rm --all --force --time 0 >/dev/null || :

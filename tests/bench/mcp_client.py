@@ -1,12 +1,19 @@
 """A bare MCP client over stdio, so that little but the server shows in a timing."""
 
 import json
+import statistics
 import subprocess
+import time
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
 from harness import Bench, Command, expect
+
+CALLS, TURN = 600, 20
+
+Arguments = Callable[[int], dict[str, Any]]
 
 
 class Server:
@@ -69,3 +76,21 @@ def text_of(line: bytes) -> str:
     result = json.loads(line).get("result", {"isError": True})
     expect(not result.get("isError"), f"a call failed: {line[:300]!r}")
     return str(result["content"][0]["text"])
+
+
+def in_turns(servers: list[Server], tool: str, arguments: Arguments) -> list[float]:
+    """Each server's median round trip. `arguments` gets the call's number.
+
+    They take turns, since the machine drifts by more than two like servers differ.
+    """
+    times: list[list[float]] = [[] for _ in servers]
+    for first in range(0, CALLS, TURN):
+        for server, own in zip(servers, times, strict=True):
+            for number in range(first, first + TURN):
+                request = server.call(tool, arguments(number))
+                start = time.perf_counter()
+                server.send(request)
+                answer = server.receive()
+                own.append(time.perf_counter() - start)
+                text_of(answer)
+    return [statistics.median(own) for own in times]

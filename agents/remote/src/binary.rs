@@ -62,9 +62,9 @@ pub(crate) fn choose(named: Option<&Path>, cpu: &str) -> Result<PathBuf, String>
     let fits = |path: &PathBuf| read_elf(path).is_some_and(|it| it.is_static && it.cpu == cpu);
     beside.iter().map(|name| program.with_file_name(name)).find(fits).ok_or_else(|| {
         format!(
-            "there is no static toolbay for Linux on {cpu:.40} to put there. Install one from a \
-             release, save a release's toolbay-linux-{cpu:.40} beside {}, or name any toolbay that \
-             runs there in {VARIABLE}",
+            "there is no static toolbay for Linux on {cpu:.40} to put there. Save \
+             toolbay-linux-{cpu:.40} beside {}, from a release or from `scripts/build-static` in \
+             Toolbay's sources, or name any toolbay that runs there in {VARIABLE}",
             program.display()
         )
     })

@@ -6,12 +6,14 @@
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// The threads share four heaps and cache only small blocks. Free pages go back within a second.
+/// The threads share four heaps and cache only small blocks. Free pages go back within a second,
+/// also while the process is idle.
 #[cfg(target_env = "musl")]
 #[expect(unsafe_code, reason = "jemalloc finds its options by this name")]
 // SAFETY: jemalloc declares a weak `const char *` of this name, and the text ends with a NUL.
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static JEMALLOC_OPTIONS: &u8 = &b"narenas:4,tcache_max:1024,dirty_decay_ms:1000\0"[0];
+static JEMALLOC_OPTIONS: &u8 =
+    &b"narenas:4,tcache_max:1024,dirty_decay_ms:1000,background_thread:true\0"[0];
 
 /// Left to itself, glibc keeps freed blocks of up to 32 MB in each thread's heap, so that a server
 /// grows with every long output that it has passed on. Call it before any thread is started.

@@ -6,31 +6,21 @@ Also how long it takes to find the last records of a large log.
 import contextlib
 import hashlib
 import json
-import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from harness import Bench, Row, expect, seconds
-from mcp_client import Server, text_of
+from mcp_client import CALLS, Arguments, Server, in_turns
 
-CALLS, TURN = 600, 20
 READ_BAR = 25e-6
 LARGE_BYTES = 10**9
 RECENT = 100
 
-Arguments = Callable[[int], dict[str, Any]]
-
 
 def round_trips(bench: Bench, log: Path, tool: str, arguments: Arguments) -> list[float]:
-    """The median times of a call with the log and without, on a file that starts as `value 0`.
-
-    The two servers take turns, since the machine drifts by more than the log costs.
-    """
-    times: list[list[float]] = [[], []]
+    """The median times of a call with the log and without, on a file that starts as `value 0`."""
     with contextlib.ExitStack() as stack:
         servers = []
         for name, flags in [("logged", ["--audit-log", str(log)]), ("plain", [])]:
@@ -39,16 +29,7 @@ def round_trips(bench: Bench, log: Path, tool: str, arguments: Arguments) -> lis
             (root / "sample.txt").write_text("value 0\n" + "a line of text\n" * 199)
             servers.append(stack.enter_context(Server(bench, [bench.toolbay, "mcp", *flags], root)))
             servers[-1].text("read_file", {"path": "sample.txt"})
-        for first in range(0, CALLS, TURN):
-            for server, own in zip(servers, times, strict=True):
-                for number in range(first, first + TURN):
-                    request = server.call(tool, {"path": "sample.txt"} | arguments(number))
-                    start = time.perf_counter()
-                    server.send(request)
-                    answer = server.receive()
-                    own.append(time.perf_counter() - start)
-                    text_of(answer)
-    return [statistics.median(own) for own in times]
+        return in_turns(servers, tool, lambda number: {"path": "sample.txt"} | arguments(number))
 
 
 def write_large_log(path: Path, record: str) -> str:

@@ -36,6 +36,14 @@ fn endings_and_refusals() {
 }
 
 #[test]
+fn a_script_with_no_first_line_runs_with_args_too() {
+    let project = Project::new().file("script", "printf '%s|' \"$@\"\n");
+    assert!(sh(&project, "chmod +x script").ok);
+    let answer = project.call("run_command", json!({"command": "./script", "args": ["a b", "$0"]}));
+    assert!(answer.text.starts_with("a b|$0|"), "{}", answer.text);
+}
+
+#[test]
 fn a_dry_run_runs_nothing() {
     let project = Project::new();
     let answer = project.run(Call::new("run_command", json!({"command": "touch a"})).dry_run(true));

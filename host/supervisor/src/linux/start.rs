@@ -1,7 +1,7 @@
 //! Starts a command under its guards. The child shares our memory until it becomes the command, as
 //! with `posix_spawn`, since a fork would copy our page tables only to throw them away.
 
-use std::ffi::{CString, c_char, c_long, c_ulong, c_void};
+use std::ffi::{CStr, CString, c_char, c_long, c_ulong, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -16,6 +16,10 @@ const PR_SET_NO_NEW_PRIVS: i32 = 38;
 const SECCOMP_MODE_FILTER: c_ulong = 2;
 const SYS_LANDLOCK_RESTRICT_SELF: c_long = 446;
 const SIGPIPE: i32 = 13;
+const ENOEXEC: i32 = 8;
+/// Goes before the words of a script that has no `#!` line. glibc's `execvp` gives such a file to
+/// the shell by itself, and musl's does not.
+const BY_SHELL: [&CStr; 3] = [c"/bin/sh", c"-c", c"exec \"$0\" \"$@\""];
 /// `CLONE_VM`, `CLONE_VFORK` and `SIGCHLD`.
 const LIKE_VFORK: i32 = 0x100 | 0x4000 | 17;
 /// The child's stack, besides the copy of the arguments that `execvp` may put there.
@@ -60,6 +64,7 @@ struct Child<'a> {
     streams: [OwnedFd; 3],
     ruleset: Option<OwnedFd>,
     has_filter: bool,
+    /// [`BY_SHELL`], and then the command's words.
     argv: Vec<*const c_char>,
     env: Vec<*const c_char>,
     refusal: Option<Refusal>,
@@ -80,7 +85,8 @@ impl Starter {
             filtered.map_err(|error| (report::NO_GUARD, sys::errno(&error)))?;
             self.own_filter.clone_from(&request.seccomp);
         }
-        let words = texts(request.argv.iter().map(|word| word.as_bytes().into()))?;
+        let words = request.argv.iter().map(|word| word.as_bytes());
+        let words = texts(BY_SHELL.map(CStr::to_bytes).into_iter().chain(words).map(Vec::from))?;
         let variables = request.env.iter();
         let variables = texts(variables.map(|it| [it.0.as_bytes(), it.1.as_bytes()].join(&b'=')))?;
         let [argv, env] = [&words, &variables]
@@ -114,11 +120,15 @@ extern "C" fn run(child: *mut c_void) -> i32 {
     child.refusal = Some(match child.confine() {
         Err(error) => (report::NO_GUARD, sys::errno(&error)),
         Ok(()) => {
+            let own = &child.argv[BY_SHELL.len()..];
             // SAFETY: both lists end in a null pointer, and their strings outlive the call.
             // `execvp` takes the command's `PATH` from `environ`.
             unsafe {
                 environ = child.env.as_ptr();
-                execvp(child.argv[0], child.argv.as_ptr());
+                execvp(own[0], own.as_ptr());
+                if sys::errno(&io::Error::last_os_error()) == ENOEXEC {
+                    execvp(child.argv[0], child.argv.as_ptr());
+                }
             }
             (report::NO_PROGRAM, sys::errno(&io::Error::last_os_error()))
         }
