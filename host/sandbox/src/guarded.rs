@@ -233,7 +233,7 @@ mod tests {
         let no_descriptor = io::Error::from_raw_os_error(libc::EMFILE);
         snapshot.paths = filter.select(root.path(), false, Err(no_descriptor)).paths;
         let error = GuardedPaths(snapshot.into()).check().unwrap_err();
-        assert!(error.is(code::NO_SANDBOX) && error.message.contains("Too many open files"));
+        assert!(error.is(code::NO_SANDBOX) && error.message.contains("os error 24"));
     }
 
     #[test]

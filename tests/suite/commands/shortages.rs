@@ -57,7 +57,7 @@ fn descriptors_run_out_at_every_step_of_the_first_command() {
             taken.truncate(taken.len() - count);
             sh(&project, LOOK)
         };
-        let needed = (0..100).position(|count| ran_whole(&with_free(count), "open files"));
+        let needed = (0..100).position(|count| ran_whole(&with_free(count), "os error 24"));
         assert!(needed > Some(0), "{needed:?}");
         assert_whole(&sh(&project, LOOK));
     });
