@@ -46,7 +46,9 @@ def programs_in(path):
 @pytest.fixture
 def dist(tmp_path):
     (tmp_path / "dist").mkdir()
-    script.write_packages(tmp_path / "dist", PACKAGE, read(tmp_path, INTEL, ARM, MAC), {})
+    (tmp_path / "notices").mkdir()
+    binaries = read(tmp_path, INTEL, ARM, MAC)
+    script.write_packages(tmp_path / "dist", PACKAGE, binaries, tmp_path / "notices", {})
     return tmp_path / "dist"
 
 
