@@ -34,6 +34,19 @@ jobs:
           name: linux
           path: target/static
 
+  musl:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Let bubblewrap make user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/test-musl
+
   macos:
     needs: linux
     runs-on: macos-15
@@ -61,7 +74,7 @@ jobs:
           path: target/release/toolbay
 
   packages:
-    needs: [linux, macos]
+    needs: [linux, musl, macos]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
