@@ -29,10 +29,15 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// The innermost error's text. It says "connection refused" where the outer ones say only that
-/// sending failed.
+/// sending failed. A lack of root certificates, usual in a small container, gets its remedy.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     match error.source() {
         Some(source) => root_cause(source),
+        None if error.to_string().contains("No CA certificates") => {
+            "this system has no root certificates; install the package ca-certificates, or name a \
+             file of them in SSL_CERT_FILE"
+                .into()
+        }
         None => error.to_string(),
     }
 }

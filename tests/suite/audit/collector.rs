@@ -19,7 +19,7 @@ fn project(listener: &TcpListener) -> Project {
 
 fn write(project: &Project) -> Command {
     let mut command = toolbay(project, "call write_file path=a content=x");
-    command.env("KEY", "open sesame").env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
+    command.env("KEY", "open sesame");
     command
 }
 
@@ -50,7 +50,11 @@ fn a_collector_gets_each_line_of_the_log() {
     says(&project, "call list_files", 2, "the secret for x-key names $KEY, which is not set");
     let (sender, requests) = std::sync::mpsc::channel();
     std::thread::spawn(move || while sender.send(receive(&listener)).is_ok() {});
-    finish(&mut write(&project), 0);
+    // One on loopback needs no root certificates, and is not reached through the user's proxy.
+    let (proxy, mut call) = (TcpListener::bind("127.0.0.1:0").unwrap(), write(&project));
+    call.env("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()));
+    call.env_remove("NO_PROXY").env_remove("no_proxy");
+    finish(call.env("SSL_CERT_FILE", "/dev/null").env_remove("SSL_CERT_DIR"), 0);
     let mut lines = Vec::new();
     while lines.len() < 2 {
         let (head, more) = requests.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
@@ -71,4 +75,14 @@ fn a_collector_that_never_answers_stops_no_call() {
     assert!(warnings.contains("the collector"), "{warnings}");
     assert_eq!(project.text("a"), "x");
     says(&project, "log verify", 0, "records: 2");
+}
+
+#[test]
+fn https_with_no_root_certificates_names_the_remedy() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let project = project(&listener);
+    project.write(USER_CONFIG, project.text(USER_CONFIG).replace("http:", "https:"));
+    let mut call = write(&project);
+    let (_, said) = finish(call.env("SSL_CERT_FILE", "/dev/null").env_remove("SSL_CERT_DIR"), 2);
+    assert!(said.contains("no root certificates; install the package ca-certificates"), "{said}");
 }

@@ -12,6 +12,8 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::logs::{
     BatchConfigBuilder, BatchLogProcessor, LogBatch, LogExporter, SdkLogger, SdkLoggerProvider,
 };
+use reqwest::Url;
+use reqwest::blocking::Client;
 
 use super::chain::Head;
 
@@ -19,6 +21,7 @@ use super::chain::Head;
 const MAX_BODY_BYTES: usize = 256 << 10;
 const MAX_QUEUED: usize = 4096;
 const BATCH: usize = 64;
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a process that ends waits for the collector.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
@@ -27,6 +30,26 @@ const LAST_WAIT: Duration = Duration::from_secs(1);
 pub struct Collector {
     provider: SdkLoggerProvider,
     logger: SdkLogger,
+}
+
+/// The exporter's own client would take the records and headers through a proxy even to loopback,
+/// and wherever a redirect points.
+fn client(endpoint: &str) -> Result<Client, String> {
+    let url = Url::parse(endpoint).map_err(|error| format!("its endpoint is no URL: {error}"))?;
+    toolbay_common::install_tls_provider();
+    let mut builder =
+        Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+    if url.host_str().is_some_and(toolbay_common::is_loopback) {
+        builder = builder.no_proxy();
+    }
+    if url.scheme() == "http" {
+        // It must work on a machine without root certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    // A blocking client cannot be built on a thread of an async runtime.
+    let built = std::thread::scope(|scope| scope.spawn(|| builder.build()).join());
+    let built = built.map_err(|_| "its HTTP client could not be made")?;
+    built.map_err(|error| toolbay_common::root_cause(&error))
 }
 
 impl Collector {
@@ -45,9 +68,9 @@ impl Collector {
             return Err(format!("its header {name:?} has a character that no header can have"));
         }
         let base = endpoint.trim_end_matches('/').trim_end_matches("/v1/logs");
-        toolbay_common::install_tls_provider();
         let exporter = opentelemetry_otlp::LogExporter::builder()
             .with_http()
+            .with_http_client(client(base)?)
             .with_endpoint(format!("{base}/v1/logs"))
             .with_headers(headers)
             .build()
