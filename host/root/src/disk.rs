@@ -117,3 +117,22 @@ pub(crate) fn kind(stat: &Stat) -> FileType {
 pub(crate) fn mode(stat: &Stat) -> u32 {
     u32::from(stat.st_mode) & 0o7777
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    #[test]
+    fn a_birth_time_outlasts_changes_and_a_move() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, moved] = ["a", "b"].map(|name| folder.path().join(name));
+        assert_eq!(birth_time(&path), None);
+        let file = File::create(&path).unwrap();
+        let made = file.metadata().unwrap().modified().unwrap().duration_since(UNIX_EPOCH).unwrap();
+        file.set_modified(UNIX_EPOCH).unwrap();
+        std::fs::rename(&path, &moved).unwrap();
+        assert_eq!(birth_time(&moved).unwrap().abs_diff(made).as_secs(), 0);
+    }
+}
