@@ -4,17 +4,21 @@ use super::container::{IMAGE, Podman};
 use super::stand_in::StandIn;
 use super::*;
 
-/// Runs the official MCP client and both packages against `place`, in `toolbay`'s environment.
+/// Python or Node in the project, with `toolbay`'s environment and the checkout's packages.
+fn interpreter(program: &str, project: &Project, toolbay: &Command) -> Command {
+    let mut command = Command::new(peer(program));
+    crate::support::copy_env(toolbay, &mut command);
+    command.current_dir(project.root()).env("TOOLBAY_BIN", binary());
+    command.env("PYTHONPATH", checkout().join("packages/python"));
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
+    command
+}
+
+/// Runs the official MCP client and both packages against `place`.
 fn all_work(project: &Project, toolbay: &Command, place: &str) {
     let node = checkout().join("packages/node/src/index.js");
     for (program, file) in [("python3", "front_ends.py"), ("node", "front_ends.mjs")] {
-        let mut command = Command::new(peer(program));
-        crate::support::copy_env(toolbay, &mut command);
-        command.current_dir(project.root()).env("TOOLBAY_BIN", binary());
-        command.env("PYTHONPATH", checkout().join("packages/python"));
-        succeeds(
-            command.env("PYTHONDONTWRITEBYTECODE", "1").arg(script(file)).arg(place).arg(&node),
-        );
+        succeeds(interpreter(program, project, toolbay).arg(script(file)).arg(place).arg(&node));
     }
 }
 
@@ -64,14 +68,11 @@ with Toolbay(".", workspace="e2b:", audit_log="../audit.jsonl", write=True) as b
     bay.undo()
 "#;
     let (stand_in, project) = (StandIn::start("e2b"), broken_project());
-    let mut python = Command::new(peer("python3"));
-    crate::support::copy_env(&stand_in.toolbay(&project), &mut python);
-    python.current_dir(project.root()).env("TOOLBAY_BIN", binary());
-    python.env("PYTHONPATH", checkout().join("packages/python"));
-    assert_has(&succeeds(python.args(["-B", "-c", PROGRAM])), "denied");
+    let mut python = interpreter("python3", &project, &stand_in.toolbay(&project));
+    assert_has(&succeeds(python.args(["-c", PROGRAM])), "denied");
 
     let shown = succeeds(project.command().args(["log", "show", "../audit.jsonl", "--tool=undo"]));
-    for part in ["undo: denied", "this side is read-only", "undo: done", "changed_more 200"] {
+    for part in ["undo: denied", "this side is read-only", "undo: done", "and 101 more steps"] {
         assert_has(&shown, part);
     }
 }

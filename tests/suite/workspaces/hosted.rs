@@ -163,6 +163,34 @@ fn calls_are_in_this_machines_log_which_is_not_uploaded_nor_is_its_key() {
 }
 
 #[test]
+fn the_log_has_the_reason_for_a_denial_and_not_a_denied_commands_output() {
+    let config = "{sandbox: {protected: ['*.lock']}, permissions: {deny: ['Bash(uname *)']}}";
+    let (stand_in, project) =
+        (StandIn::start("e2b"), broken_project().file("toolbay.yaml", config));
+    project.write("lock.sh", "echo 7777 | tee a.lock");
+    for (line, answer) in [("uname -a", "Bash(uname *)"), ("sh lock.sh", "7777\n")] {
+        let mut call = stand_in.toolbay(&project);
+        call.args([
+            "call",
+            "run_command",
+            &format!("command={line}"),
+            "--workspace",
+            "e2b:,upload",
+        ]);
+        let (status, printed) = finish(call.args(["--audit-log", "../audit.jsonl"]));
+        assert_eq!(status, 3, "{printed}");
+        assert_has(&printed, answer);
+    }
+    let log = project.text("../audit.jsonl");
+    let records = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let reasons: Vec<_> =
+        records.filter_map(|it| it["outcome"]["reason"].as_str().map(String::from)).collect();
+    assert_eq!(reasons.len(), 2, "{log}");
+    assert_has(&reasons[0], "Bash(uname *)");
+    assert!(reasons[1].contains("a.lock") && !reasons[1].contains("7777"), "{}", reasons[1]);
+}
+
+#[test]
 fn a_sandbox_that_is_passed_in_stays_the_callers() {
     for service in SERVICES {
         let (stand_in, project) = (StandIn::start(service), broken_project());

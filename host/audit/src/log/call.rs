@@ -188,9 +188,12 @@ impl CallRecord {
         let steps = activity.steps.iter().take(MAX_OF_A_SORT as usize);
         let mut operations: Vec<_> = steps.map(Operation::step).collect();
         operations.iter_mut().for_each(|it| it.mask(&record.secrets));
-        let state = record.state.lock();
+        let (state, cut) = (record.state.lock(), (activity.steps.len() - operations.len()) as u64);
+        let mut omitted = state.operations.omitted();
+        omitted.extend((cut > 0).then_some(("steps", cut)));
         let body = Body {
             operations: &operations,
+            omitted: Some(omitted).filter(|it| !it.is_empty()),
             approvals: Some(&state.approvals),
             rulings: &state.rulings,
             outcome: (activity.ending.as_ref())

@@ -130,6 +130,7 @@ pub fn details(record: &Value) -> Vec<String> {
         lines.push(describe(operation));
         lines.extend(items(&operation["notes"]).iter().map(|it| format!("note: {}", one_line(it))));
     }
+    lines.extend(record["omitted"]["steps"].as_u64().map(|more| format!("and {more} more steps")));
     lines.extend(changes(record));
     lines.extend((!outcome["reason"].is_null()).then(|| one_line(&outcome["reason"])));
     lines

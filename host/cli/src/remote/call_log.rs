@@ -13,13 +13,10 @@ use toolbay_harness::{
     Answer, Approval, Approver, CancellationToken, Decider, Decision, Failure, LocalWorkspace,
     Workspace, code,
 };
-use toolbay_runtime::{Decided, Ending, PATH_KEYS};
+use toolbay_runtime::{Decided, Ending, PATH_KEYS, Status};
 
 use crate::Exit;
 use crate::setup::{self, Setup};
-
-/// A record keeps 1,000 steps.
-const MAX_CHANGED: usize = 900;
 
 pub struct CallLog {
     /// It has no tools, only the log.
@@ -59,7 +56,7 @@ impl CallLog {
         let mut answer = remote.call(call, noting.clone(), cancel).await;
         activity.steps.extend(changed(&answer));
         activity.approvals = std::mem::take(&mut noting.decided.lock());
-        activity.ending = Some(Ending::of(&answer, true));
+        activity.ending = Some(ending(&answer));
         if let Err(error) = self.write(&scope, activity).await {
             answer.text += &format!("\n[The call ran, but {}. Tell the user.]", error.message);
         }
@@ -80,8 +77,8 @@ impl CallLog {
         let (report, mut ending) = (work.await, Ending::default());
         match &report {
             Ok(report) => {
-                let paths: Vec<_> = report.changes.iter().map(|it| it.path.as_str()).collect();
-                activity.steps.extend(changed_steps(&paths, 0));
+                let paths = report.changes.iter().map(|it| &it.path);
+                activity.steps.extend(paths.map(|path| Step::new("changed", path)));
             }
             Err(error) => {
                 ending.code = Some(error.code.to_string());
@@ -114,14 +111,23 @@ fn changed(answer: &Answer) -> Vec<Step> {
         paths.extend(data.get("path").and_then(Value::as_str));
     }
     paths.retain(|_| says_changed != Some(false));
-    changed_steps(&paths, data.get("changes_omitted").and_then(Value::as_u64).unwrap_or(0))
+    // The count comes first, since a record keeps only its first steps.
+    let more = data.get("changes_omitted").and_then(Value::as_u64).filter(|count| *count > 0);
+    let more = more.map(|count| Step::new("changed_more", count.to_string()));
+    more.into_iter().chain(paths.into_iter().map(|path| Step::new("changed", path))).collect()
 }
 
-/// Names as many paths as a record keeps, and counts the rest with those that were `omitted` before.
-fn changed_steps(paths: &[&str], omitted: u64) -> Vec<Step> {
-    let more = omitted.saturating_add(paths.len().saturating_sub(MAX_CHANGED) as u64);
-    let more = (more > 0).then(|| Step::new("changed_more", more.to_string()));
-    paths.iter().take(MAX_CHANGED).map(|path| Step::new("changed", *path)).chain(more).collect()
+/// A denial keeps its reason. Only built-in tools run there, and their denials quote no file.
+fn ending(answer: &Answer) -> Ending {
+    let mut ending = Ending::of(answer, true);
+    if Status::of(answer.code()) == Status::Denied {
+        ending.reason = Some(match answer.data.get("notices").and_then(Value::as_array) {
+            // A command's changes were taken back, and the text holds its output.
+            Some(notices) => notices.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
+            None => answer.text.clone(),
+        });
+    }
+    ending
 }
 
 /// Keeps each question's answer.
