@@ -64,9 +64,9 @@ pub struct Query {
     pub scope: String,
     /// Stands for the globs and the type.
     pub filter: String,
-    /// If given, the filter enters every folder and wants no name that holds none of these. All such
-    /// filters treat a folder that has no such name alike.
-    pub name_parts: Option<Vec<String>>,
+    /// If given, the filter enters every folder and wants only names that hold all the texts of one
+    /// of these sets. All such filters treat a folder that has no such name alike.
+    pub name_parts: Option<Vec<Vec<String>>>,
     /// What it looks for in files, if it reads them.
     pub search: Option<Search>,
     /// About how many entries one step should cover.

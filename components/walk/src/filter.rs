@@ -152,8 +152,8 @@ impl Filter {
         format!("{:?}", (self.include.key(), self.exclude.key(), kind))
     }
 
-    /// Texts of which each name that it wants holds one, if it also enters every folder.
-    pub(crate) fn name_parts(&self) -> Option<Vec<String>> {
+    /// The [`NamePattern::parts`] of the names that it wants, if it also enters every folder.
+    pub(crate) fn name_parts(&self) -> Option<Vec<Vec<String>>> {
         let patterns = match self.include.is_empty() {
             true => self.kind.iter().collect(),
             false => self.include.names_at_any_depth()?,

@@ -3,6 +3,8 @@
 //! A segment that is the name itself always matches, so `[team]` finds the folder of that name as
 //! well as the files `t`, `e`, `a` and `m`. Slashes and `**` are handled in `glob`.
 
+use std::cmp::Reverse;
+
 use globset::{GlobBuilder, GlobMatcher};
 use unicode_normalization::UnicodeNormalization;
 
@@ -66,19 +68,21 @@ impl NamePattern {
         &self.written
     }
 
-    /// Texts of which each name that fits holds one, if there are such.
-    pub(crate) fn parts(&self) -> Option<Vec<String>> {
+    /// Sets of texts, the longest first. Each name that fits holds all the texts of some set.
+    pub(crate) fn parts(&self) -> Option<Vec<Vec<String>>> {
         let part = |(text, _): &(String, Form)| {
             let runs: Vec<_> = text.split(['*', '?', '[', ']', '{', '}', '\\']).collect();
             // A run in the middle may be the inside of a class.
             let is_plain = !text.contains(['[', '{', '\\']);
             let sure = if is_plain { runs } else { vec![*runs.first()?, *runs.last()?] };
-            let longest = sure.into_iter().max_by_key(|run| run.len());
-            longest.filter(|run| !run.is_empty()).map(String::from)
+            let mut set: Vec<_> =
+                sure.into_iter().filter(|run| !run.is_empty()).map(String::from).collect();
+            set.sort_by_key(|run| Reverse(run.len()));
+            Some(set).filter(|set| !set.is_empty())
         };
         let mut parts = self.alternatives.iter().map(part).collect::<Option<Vec<_>>>()?;
-        if !parts.iter().any(|part| self.written.contains(part)) {
-            parts.push(self.written.clone());
+        if !parts.iter().any(|set| set.iter().all(|part| self.written.contains(part))) {
+            parts.push(vec![self.written.clone()]);
         }
         self.composed.is_none().then_some(parts)
     }

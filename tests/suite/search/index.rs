@@ -88,6 +88,28 @@ fn a_warm_index_gives_the_same_bytes() {
 }
 
 #[test]
+fn a_glob_with_several_plain_parts_finds_the_same_names() {
+    let paths = "a/heat.c a/other.h b/heat.h c/x.h.heat d/preheat_2.h e/cold.h f/{heat,cold}*.h";
+    let project = paths.split(' ').fold(Project::new(), |project, path| project.file(path, ""));
+    let plain = without_index(&project);
+    warm(&project);
+    let wanted = [
+        ("nothing", 0),
+        ("*heat*.h", 3),
+        ("*heat*.c", 1),
+        ("*.h*heat", 1),
+        ("{heat,cold}*.h", 3),
+        ("p*[0-9].h", 1),
+        ("*heat*.none", 0),
+    ];
+    for (pattern, count) in wanted.repeat(2) {
+        let answer = agree(&project, &plain, Call::new("list_files", json!({"pattern": pattern})));
+        let found = answer.text.lines().filter(|line| paths.split(' ').any(|it| it == *line));
+        assert_eq!(found.count(), count, "{pattern}: {}", answer.text);
+    }
+}
+
+#[test]
 fn it_spares_new_searches_and_repeats_and_starts_only_with_one() {
     let project = numbered(50);
     project.call("read_file", json!({"path": "d0/0.txt"}));

@@ -71,14 +71,16 @@ impl Names {
         &self.text
     }
 
-    /// Whether some name holds `part`.
-    pub fn hold(&self, part: &str) -> bool {
-        self.text.contains(part)
-    }
-
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + 64 + self.text.len() + 5 * self.len()
     }
+}
+
+/// Whether one name in a [`Names::text`] holds all of `parts`.
+pub(super) fn some_name_holds(names: &str, parts: &[String]) -> bool {
+    let holds_all = |text: &str| parts.iter().all(|part| text.contains(part));
+    // Most folders fail the first test, which is much the quicker.
+    holds_all(names) && names.split('/').any(holds_all)
 }
 
 /// One call's file system, which notes each listing as it was before the grant hid any name.

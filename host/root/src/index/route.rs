@@ -12,6 +12,7 @@ use toolbay_index_protocol::{Levels, NOTHING, UNWANTED, Visit};
 
 use super::join;
 use super::memory::{Kept, Record};
+use super::names::some_name_holds;
 use super::tree::{FileId, NO_FILE, Time};
 
 type Place = u32;
@@ -108,14 +109,16 @@ impl Route {
         self.folders.get(path)
     }
 
-    /// The first place of each folder where some name holds `part`, which has no slash.
-    pub fn folders_with(&self, part: &str) -> Vec<Place> {
-        let (finder, mut places, mut from) = (memmem::Finder::new(part), Vec::new(), 0);
+    /// The first place of each folder where some name holds all of `parts`, which have no slash.
+    pub fn folders_with(&self, parts: &[String]) -> Vec<Place> {
+        let finder = memmem::Finder::new(parts.first().map_or("", String::as_str));
+        let (mut places, mut from) = (Vec::new(), 0);
         while let Some(at) = finder.find(&self.names.as_bytes()[from..])
-            && let Some(&(end, place)) =
-                self.name_ends.get(self.name_ends.partition_point(|(end, _)| *end <= from + at))
+            && let folder = self.name_ends.partition_point(|(end, _)| *end <= from + at)
+            && let Some(&(end, place)) = self.name_ends.get(folder)
         {
-            places.push(place);
+            let start = folder.checked_sub(1).map_or(0, |before| self.name_ends[before].0);
+            places.extend(some_name_holds(&self.names[start..end], parts).then_some(place));
             from = end;
         }
         places

@@ -15,7 +15,7 @@ use super::{Guest, State, Walk};
 use crate::index::builder::Wanted;
 use crate::index::join;
 use crate::index::memory::{Kept, Record};
-use crate::index::names::Names;
+use crate::index::names::{Names, some_name_holds};
 use crate::index::tree::{FileId, Listed, NO_FILE};
 
 /// A file that the filters let through is likely to match, and costs about as much as this many.
@@ -173,8 +173,8 @@ impl Walk {
 
     /// Which of [`Self::views`] has a folder with these names.
     fn view_for(&self, names: &Names) -> usize {
-        let parts = self.query.name_parts.as_ref();
-        usize::from(parts.is_some_and(|parts| !parts.iter().any(|part| names.hold(part))))
+        let is_held = |parts: &Vec<String>| some_name_holds(names.text(), parts);
+        usize::from(self.query.name_parts.as_ref().is_some_and(|sets| !sets.iter().any(is_held)))
     }
 
     /// Adds what a folder's opening records, and returns its entries unless they are added too.
