@@ -230,6 +230,11 @@ impl Launcher {
         launch.request.env = env.into_iter().collect();
 
         let (pipes, ends) = Pipes::new(plan.streams).map_err(|it| failed("make a pipe", &it))?;
+        if let Some(allow) =
+            launch.allow_terminal.take().filter(|_| plan.streams == Streams::Terminal)
+        {
+            allow(ends.borrowed()[1])?;
+        }
         shortage::check_descriptors().map_err(|it| failed("keep enough descriptors free", &it))?;
         supervised.run(launch, ends.borrowed()).map_err(StartFailure::Sandbox)?;
         match &supervised.reports.refusal {

@@ -35,6 +35,8 @@ pub(crate) const STOP_WAIT: Duration = Duration::from_secs(10);
 /// Bubblewrap, and its options with a NUL after each.
 pub(crate) type Wrapper = (PathBuf, Vec<u8>);
 
+type AllowTerminal = Box<dyn FnOnce(BorrowedFd<'_>) -> toolbay_wit::Result<()> + Send + Sync>;
+
 /// How one command is to be started. A backend fills in its part.
 #[derive(Default)]
 pub(crate) struct Launch {
@@ -49,6 +51,8 @@ pub(crate) struct Launch {
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only bubblewrap mounts"))]
     pub cannot_mount: bool,
     pub ruleset: Option<OwnedFd>,
+    /// Adds the command's terminal to the ruleset, without which `/dev/stdout` cannot be opened.
+    pub allow_terminal: Option<AllowTerminal>,
     /// Seatbelt's, which holds the command and not its supervisor.
     pub profile: Option<Profile>,
     /// The command's own temporary folder.

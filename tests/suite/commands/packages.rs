@@ -279,7 +279,8 @@ fn sockets_and_terminals(stage: &Stage) {
     check(&python("pty.openpty()"), is_bubblewrap, "`tty: true`");
     // A crashed browser can leave processes, which become a job.
     fails(&project, "sleep 30 & echo EAFNOSUPPORT; false", NO_UNIX_SOCKETS);
-    let on_a_terminal = project.call("run_command", json!({"command": "test -t 0", "tty": true}));
+    let on_a_terminal = project
+        .call("run_command", json!({"command": "test -t 0 && echo a > /dev/stderr", "tty": true}));
     assert_eq!(on_a_terminal.data["exit_code"], 0, "{}", on_a_terminal.text);
     works(&granting(project, Grant::read_write().with_network(true)), &server);
 }

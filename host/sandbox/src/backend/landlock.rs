@@ -82,7 +82,15 @@ impl Backend for Landlock {
         network: bool,
         root: &Path,
     ) -> Result<()> {
-        launch.ruleset = Some(build(view, self.0, launch.shared_temp.as_deref())?);
+        let ruleset = build(view, self.0, launch.shared_temp.as_deref())?;
+        let no_ruleset = |why| Error::new(code::NO_SANDBOX, format!("no Landlock ruleset: {why}"));
+        let fd: Option<OwnedFd> =
+            ruleset.try_clone().map_err(|error| no_ruleset(error.to_string()))?.into();
+        launch.ruleset = Some(fd.ok_or_else(|| no_ruleset("the kernel made none".into()))?);
+        launch.allow_terminal = Some(Box::new(move |terminal| {
+            let rule = PathBeneath::new(terminal, AccessFs::ReadFile | AccessFs::WriteFile);
+            ruleset.add_rule(rule).map(drop).map_err(failed)
+        }));
         launch.request.landlock = true;
         // Seccomp makes up for what this version lacks. Landlock's network rules cover TCP alone.
         let (unix_sockets, truncation) = (self.0 < ABI::V9, self.0 < ABI::V3);
@@ -147,7 +155,7 @@ impl Builder<'_> {
     }
 }
 
-fn build(view: &PathView, abi: ABI, shared_temp: Option<&Path>) -> Result<OwnedFd> {
+fn build(view: &PathView, abi: ABI, shared_temp: Option<&Path>) -> Result<RulesetCreated> {
     let hidden = view.rules.iter().filter(|it| matches!(it.1, PathRule::Hidden(_)));
     let hidden = hidden.map(|it| it.0.as_path()).collect();
     let mut builder = Builder { ruleset: ruleset(abi).map_err(failed)?, abi, hidden };
@@ -175,6 +183,5 @@ fn build(view: &PathView, abi: ABI, shared_temp: Option<&Path>) -> Result<OwnedF
     let files = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
     let shared = files | AccessFs::MakeReg | AccessFs::RemoveFile;
     builder.allow(&Path::new("/dev/shm").canonicalize().unwrap_or_default(), write & shared)?;
-    let fd: Option<OwnedFd> = builder.ruleset.into();
-    fd.ok_or_else(|| Error::new(code::NO_SANDBOX, "the kernel made no Landlock ruleset"))
+    Ok(builder.ruleset)
 }
