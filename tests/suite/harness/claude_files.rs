@@ -199,3 +199,34 @@ async fn an_allow_rule_may_have_a_wildcard_after_a_servers_name_only() {
     desk.run(builder.set("permissions.allow", json!(["mcp__x__get_*", "mcp__*__get_issue"]))).await;
     assert_eq!(failures(&model), [false, true, true]);
 }
+
+#[tokio::test]
+async fn a_command_never_runs_without_the_restriction_that_it_was_meant_to_have() {
+    let desk = Desk::new(&[
+        ("../home/.claude/commands/typo.md", "---\ndisallowed-tool: Read\n---\nGo."),
+        ("../home/.claude/commands/late.md", "<!-- a -->\n---\ndisallowed-tools: Read\n---\nGo."),
+        ("../home/.claude/commands/small.md", "---\ndisallowed-tools: read\n---\nGo."),
+        ("../home/.claude/skills/own/SKILL.md", "---\ndisable-model-invocation: y\n---\nUNSEEN"),
+        ("a", "text"),
+    ]);
+    let (builder, model) = desk.coder([read("a"), done()]);
+    let mut conversation = desk.open(builder).await;
+    let notes = conversation.notes().concat();
+    has(&notes, "typo.md is left out: it has the key `disallowed-tool`; write `disallowed-tools`");
+    has(&notes, "late.md is left out: `disallowed-tools` counts only in front matter");
+    run_command(&mut conversation, "/small").await;
+    assert_eq!(failures(&model), [true]);
+    let request = last(&model);
+    assert!(!(said(&request) + &json!(request.tools).to_string()).contains("UNSEEN"));
+}
+
+#[tokio::test]
+async fn an_mcp_file_of_the_wrong_shape_is_named() {
+    for (file, note) in [
+        (json!({"mcpservers": {}}), "it has the key `mcpservers`; write `mcpServers`"),
+        (json!({"mcpServers": {"a": {"command": "a", "args": "-u"}}}), "`args` must be a list"),
+    ] {
+        let desk = Desk::new(&[(".mcp.json", &file.to_string())]);
+        has(&desk.open(desk.coder([]).0.set("trusted", true)).await.notes().concat(), note);
+    }
+}

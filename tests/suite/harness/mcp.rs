@@ -260,6 +260,8 @@ async fn managed_settings_and_deny_rules_keep_a_server_from_starting() {
         ),
         ("managed-settings.json", json!({"allowManagedMcpServersOnly": true}), false),
         ("managed-settings.json", json!({"deniedMcpServers": [{"serverName": "test"}]}), false),
+        ("managed-settings.json", json!({"deniedMcpServers": ["test"]}), false),
+        ("managed-settings.json", json!({"deniedMcpServers": {"serverName": "test"}}), false),
         ("managed-settings.json", json!({"permissions": {"deny": ["mcp__test"]}}), false),
         ("managed-mcp.json", json!({"mcpServers": {}}), false),
     ] {

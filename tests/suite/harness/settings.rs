@@ -42,3 +42,22 @@ async fn the_users_plan_mode_binds_the_assistant_and_its_memory() {
     desk.run(builder.preset(Preset::Assistant)).await;
     has(&results(&last(&model))[0].text, "The mode is plan");
 }
+
+#[tokio::test]
+async fn a_restriction_holds_as_people_type_it_or_is_named() {
+    for ban in [json!("Disable"), json!("disable "), json!(true)] {
+        let permissions = json!({"deny": ["read(a)"], "disableBypassPermissionsMode": ban});
+        let file =
+            json!({"permissions": permissions, "disableAutoMode": "yes", "Hooks": {}, "deny": []});
+        let desk = Desk::new(&[(PROJECT, &file.to_string()), ("a", "SECRET")]);
+        let (builder, model) = desk.agent([read("a"), done()]);
+        let mut conversation = desk.open(builder).await;
+        has(&conversation.set_mode(Mode::BypassPermissions).unwrap_err().to_string(), "forbids");
+        say(&mut conversation, "go").await;
+        has(&results(&last(&model))[0].text, "Read(a)");
+        let notes = conversation.notes().concat();
+        has(&notes, "disableAutoMode has no effect as `yes`");
+        has(&notes, "Hooks has no effect. Did you mean hooks?");
+        has(&notes, "deny has no effect. Did you mean permissions.deny?");
+    }
+}

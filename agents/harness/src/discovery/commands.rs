@@ -66,7 +66,9 @@ impl Template {
             hint: document.text("argument-hint"),
             body: document.body.clone(),
             allowed: document.list("allowed-tools").filter(|_| trusted).unwrap_or_default(),
-            disallowed: document.list("disallowed-tools").unwrap_or_default(),
+            disallowed: super::with_usual_case(
+                document.list("disallowed-tools").unwrap_or_default(),
+            ),
             folders: Vec::new(),
             model: document.text("model").filter(|_| trusted),
             fork: forks.then_some(agent),

@@ -1,6 +1,11 @@
 //! Markdown with YAML front matter, as people write it: a value may hold an unquoted colon.
 
 use serde_json::{Map, Value};
+use toolbay_policy::visible_line;
+use toolbay_runtime::wit::misspelt;
+
+const RESTRICTING: [&str; 4] =
+    ["disallowed-tools", "disallowedTools", "disable-model-invocation", "adminOnly"];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MarkdownFile {
@@ -71,8 +76,26 @@ impl MarkdownFile {
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
+    /// Anything but a plain no is a yes, since most flags restrict.
     pub fn flag(&self, key: &str) -> Option<bool> {
-        Some(matches!(self.text(key)?.to_lowercase().as_str(), "true" | "yes" | "on" | "1"))
+        Some(!matches!(self.text(key)?.to_lowercase().as_str(), "false" | "no" | "n" | "off" | "0"))
+    }
+
+    /// Fails if a key that restricts is misspelt, or stands where it is only text.
+    pub fn check_restrictions(&self) -> Result<(), String> {
+        for key in self.other_keys(&RESTRICTING) {
+            if let Some(meant) = misspelt(key, RESTRICTING) {
+                return Err(format!("it has the key `{}`; write `{meant}`", visible_line(key, 80)));
+            }
+        }
+        let first_lines = self.body.lines().take(if self.keys.is_empty() { 10 } else { 0 });
+        let mut keys = first_lines.filter_map(|line| Some(normalize(line.split_once(':')?.0)));
+        match keys.find_map(|key| RESTRICTING.into_iter().find(|it| normalize(it) == key)) {
+            Some(key) => Err(format!(
+                "`{key}` counts only in front matter; start the file with a line `---`"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// A list, or text that is split on commas and spaces outside brackets.

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 use toolbay_policy::visible_line;
 use toolbay_runtime::SecretText;
+use toolbay_runtime::wit::misspelt;
 
 use super::Discovery;
 use super::settings::invalid;
@@ -34,8 +35,11 @@ impl ServerRules {
     /// Any file can deny. Only a managed one's list of the allowed counts.
     pub(super) fn add(&mut self, file: &Value, is_managed: bool) {
         let list = |key: &str| file[key].as_array().cloned().unwrap_or_default();
-        self.denied.extend(list("deniedMcpServers"));
-        self.disabled.extend(list("disabledMcpjsonServers"));
+        // A denial counts also if it stands in no list, or is a bare name.
+        let one_or_more =
+            |key: &str| file[key].as_array().cloned().unwrap_or(vec![file[key].clone()]);
+        self.denied.extend(one_or_more("deniedMcpServers"));
+        self.disabled.extend(one_or_more("disabledMcpjsonServers"));
         let restricts =
             !file["allowedMcpServers"].is_null() || file["allowManagedMcpServersOnly"] == true;
         if is_managed && restricts {
@@ -51,7 +55,7 @@ impl ServerRules {
             _ => server.command.is_some() && entry[key] == Value::from(words.clone()),
         };
         let has_name = |entry: &Value| entry["serverName"] == name;
-        if self.denied.iter().any(|entry| has_name(entry) || is_what_runs(entry)) {
+        if self.denied.iter().any(|entry| entry == name || has_name(entry) || is_what_runs(entry)) {
             return Some("deniedMcpServers in the settings names it");
         }
         let allowed = self.allowed.as_ref()?;
@@ -108,6 +112,9 @@ fn from_file(entry: &Value, terms: McpServer, expand: Expand) -> Result<McpServe
         let all = entry[key].as_object().into_iter().flatten();
         all.map(|(name, value)| Ok((name.clone(), SecretText::Plain(text(value)?)))).collect()
     };
+    if !(entry["args"].is_null() || entry["args"].is_array()) {
+        return Err("its `args` must be a list".into());
+    }
     let (mut env, mut headers) = (pairs("env")?, pairs("headers")?);
     env.extend(terms.env.clone());
     headers.extend(terms.headers.clone());
@@ -149,6 +156,13 @@ async fn entries(path: &Path) -> Result<Option<Vec<(String, Value)>>, String> {
     let text = decode(&file.bytes).ok_or("it is not text")?;
     let file: Value =
         serde_json::from_str(&text).map_err(|error| format!("it is not valid JSON: {error}"))?;
+    let mut keys = file.as_object().into_iter().flat_map(|keys| keys.keys());
+    if file["mcpServers"].is_null()
+        && let Some(key) =
+            keys.find(|it| *it != "mcpServers" && misspelt(it, ["mcpServers"]).is_some())
+    {
+        return Err(format!("it has the key `{}`; write `mcpServers`", visible_line(key, 80)));
+    }
     let all = file["mcpServers"].as_object().cloned().unwrap_or_default();
     Ok(Some(all.into_iter().filter(|(_, entry)| !is_toolbay(entry)).collect()))
 }

@@ -22,6 +22,21 @@ use crate::{Config, Places};
 /// More skills, commands or subagents would crowd the model's context.
 const MAX_ENTRIES: usize = 500;
 
+/// Deny or ask rules, and for one such as `read(.env)` also `Read(.env)`. The first stays, since a
+/// tool of the user's own may have that name.
+fn with_usual_case(mut rules: Vec<String>) -> Vec<String> {
+    let respell = |rule: &String| {
+        let (tool, rest) = rule.split_at(rule.find('(').unwrap_or(rule.len()));
+        let mut usual = ["Bash", "Read", "Edit", "Write", "Glob", "Grep"].into_iter();
+        let usual = usual.find(|it| it.eq_ignore_ascii_case(tool.trim()))?;
+        // `grep` is that tool's own name.
+        (![usual, "grep"].contains(&tool.trim())).then(|| format!("{usual}{rest}"))
+    };
+    let respelt: Vec<_> = rules.iter().filter_map(respell).collect();
+    rules.extend(respelt);
+    rules
+}
+
 /// Where to look, and the notes for the user that looking has produced.
 pub(crate) struct Discovery<'a> {
     pub config: &'a Config,
@@ -68,6 +83,7 @@ impl Discovery<'_> {
     async fn document(&mut self, source: &Source, path: &str) -> Option<MarkdownFile> {
         let text = source.read_text(path).await.transpose()?;
         let document = text.and_then(|text| MarkdownFile::parse(&text));
+        let document = document.and_then(|it| it.check_restrictions().map(|()| it));
         document.map_err(|problem| self.skip(source, path, &problem)).ok()
     }
 

@@ -9,10 +9,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use toolbay_policy::{Mode, Origin, Permissions, Rule, visible_line};
+use toolbay_runtime::wit::misspelt;
 
-use super::Discovery;
 use super::project_rules::{FILES, folders_above};
 use super::source::Source;
+use super::{Discovery, with_usual_case};
 use crate::config::{HookCommand, HookGroup, Hooks};
 use crate::{Error, Places, Preset, Result, hooks};
 
@@ -215,6 +216,7 @@ impl Discovery<'_> {
 
         serde_json::from_str::<UniqueKeys>(text)
             .map_err(|error| fail(format!("{error}; join the two")))?;
+        self.note_misplaced_keys(&file, &label);
 
         let is_trusted = self.config.trusted && self.config.settings;
         let may_widen = match owner {
@@ -290,22 +292,47 @@ impl Discovery<'_> {
         Ok(())
     }
 
+    /// Other keys are Claude Code's, but these were surely meant to restrict.
+    fn note_misplaced_keys(&mut self, file: &Value, label: &str) {
+        for key in file.as_object().into_iter().flat_map(|keys| keys.keys()) {
+            let meant = match misspelt(key, ["permissions", "hooks", "deny", "ask"]) {
+                Some(list @ ("deny" | "ask")) => format!("permissions.{list}"),
+                Some(meant) if meant != key => meant.into(),
+                _ => continue,
+            };
+            let key = visible_line(key, 80);
+            self.notes.push(format!("{label}: {key} has no effect. Did you mean {meant}?"));
+        }
+    }
+
     /// Any file can forbid a mode, and only a managed one more than that.
     fn add_bans(&mut self, all: &mut Settings, file: &Value, label: &str, is_managed: bool) {
         all.mcp.add(file, is_managed);
         let (permissions, bans) = (&file["permissions"], &mut all.bans);
-        if permissions["disableBypassPermissionsMode"] == "disable" {
+        let mut is_set = |section: &Value, key: &str| {
+            let given = &section[key];
+            match given.as_str().map_or(given.to_string(), str::to_lowercase).trim() {
+                "disable" | "true" => true,
+                "null" | "false" => false,
+                other => {
+                    let other = visible_line(other, 80);
+                    self.notes.push(format!("{label}: {key} has no effect as `{other}`."));
+                    false
+                }
+            }
+        };
+        if is_set(permissions, "disableBypassPermissionsMode") {
             bans.bypass = Some(label.to_owned());
             bans.yes = bans.bypass.clone().filter(|_| is_managed).or(bans.yes.take());
         }
-        if permissions["disableAutoMode"] == "disable" || file["disableAutoMode"] == "disable" {
+        if is_set(permissions, "disableAutoMode") || is_set(file, "disableAutoMode") {
             bans.auto = Some(label.to_owned());
         }
         if !is_managed {
             return;
         }
-        bans.own_rules |= file["allowManagedPermissionRulesOnly"] == true;
-        bans.own_hooks |= file["allowManagedHooksOnly"] == true;
+        bans.own_rules |= is_set(file, "allowManagedPermissionRulesOnly");
+        bans.own_hooks |= is_set(file, "allowManagedHooksOnly");
         let sandbox = &file["sandbox"];
         let sections = [sandbox, &sandbox["network"], &sandbox["filesystem"]];
         let keys = sections.into_iter().filter_map(Value::as_object).flatten();
@@ -334,6 +361,7 @@ impl Discovery<'_> {
             if texts.len() > MAX_RULES {
                 return Err(format!("permissions.{key} has more than 5,000 rules"));
             }
+            let texts = if key == "allow" { texts } else { with_usual_case(texts) };
             for rule in texts {
                 match Rule::parse(&rule) {
                     Ok(rule) => list.push(rule.origin(&origin)),

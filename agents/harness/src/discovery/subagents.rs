@@ -152,7 +152,9 @@ fn parse(document: &MarkdownFile) -> Result<(String, Subagent), String> {
         description,
         instructions: document.body.clone(),
         tools,
-        disallowed_tools: document.list("disallowedTools").unwrap_or_default(),
+        disallowed_tools: super::with_usual_case(
+            document.list("disallowedTools").unwrap_or_default(),
+        ),
         model: document.text("model"),
         permission_mode: mode.transpose()?,
         max_turns: turns.transpose()?,
