@@ -183,7 +183,8 @@ impl ModelConfig {
     pub(crate) fn named(&self, default: Option<String>) -> Self {
         let named = Self { name: self.name.clone().or(default), sibling: None, ..self.clone() };
         match &self.sibling {
-            Some(name) if named.name.is_none() && Wire::split(name).is_some() => Self::new(name),
+            // One with no provider is then refused by its name.
+            Some(name) if named.name.is_none() => Self::new(name),
             Some(name) => named.sibling(name),
             None => named,
         }

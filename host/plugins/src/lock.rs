@@ -160,13 +160,14 @@ impl Lock {
         let damaged = |error: serde_json::Error| {
             wrong(&format!("{error}. Restore it, or delete it and add the plugins again"))
         };
-        let whole: Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+        let whole: Value = serde_json::from_slice(bytes).map_err(damaged)?;
         if let Some(version) = whole["version"].as_u64().filter(|version| *version != VERSION) {
             return Err(wrong(&format!(
                 "it has version {version}, and this Toolbay reads version {VERSION}. Upgrade Toolbay"
             )));
         }
-        let lock: Self = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let lock: Self = serde_json::from_slice(bytes).map_err(damaged)?;
         lock.validate().map_err(|why| wrong(&why))?;
         Ok(lock)
     }

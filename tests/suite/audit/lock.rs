@@ -182,3 +182,11 @@ fn a_setting_that_is_a_reference_is_read_at_each_call() {
     );
     says(&project, "replay ../rec --setting mixed_line_endings=keep", 0, "the same answer");
 }
+
+#[test]
+fn a_lock_that_an_editor_saved_with_a_byte_order_mark_holds() {
+    let project = pinned();
+    let saved = format!("\u{feff}{}", project.text("toolbay.lock").replace('\n', "\r\n"));
+    project.write("toolbay.lock", saved);
+    says(&project, "audit --check", 0, "and so are the grants");
+}

@@ -141,7 +141,8 @@ fn verify_names_the_first_bad_record() {
     let (_project, path, lines) = five_reads();
     let (_other, _, foreign) = five_reads();
     let edited = lines[2].replace("a.txt", "b.txt");
-    let cases: [(&[&str], u64, &str); 7] = [
+    let cases: [(&[&str], u64, &str); 8] = [
+        (&[&lines[0].replace('\n', "\r\n")], 1, "changed to CRLF"),
         (&[&lines[0], &lines[1], &edited, &lines[3]], 3, "record 3 was edited"),
         (&[&lines[0], &lines[2], &lines[3]], 2, "dropped or reordered"),
         (&[&lines[1], &lines[2]], 1, "dropped or reordered"),

@@ -98,3 +98,10 @@ fn the_first_run_says_what_to_set_and_the_model_is_remembered() {
     assert_eq!(models[..4], ["first", "first", "second", "second"]);
     assert!(server.model_name().ends_with(models[4].as_str().unwrap()));
 }
+
+#[test]
+fn a_model_with_no_provider_is_refused_by_its_name() {
+    let (status, _, said) = run(agent(&Project::new(), None, &["-p", "go", "--model", "sonnet"]));
+    assert_eq!(status, 2);
+    has(&said, r#""sonnet" is not a model; write anthropic/MODEL"#);
+}

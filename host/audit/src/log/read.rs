@@ -161,9 +161,12 @@ impl Records {
             ));
         }
         let Some(link) = Link::of(record.text.as_bytes()) else {
-            return Some(
-                "it does not end with `seq`, `prev` and `hash`, as an audit record does".into(),
-            );
+            return Some(match record.text.trim_end_matches('\n').ends_with('\r') {
+                true => "its line ends were changed to CRLF; change them back to LF".into(),
+                false => {
+                    "it does not end with `seq`, `prev` and `hash`, as an audit record does".into()
+                }
+            });
         };
         let seq = link.seq;
         let (due, prev) = match self.last.replace((seq, link.hash.into())) {
