@@ -12,7 +12,7 @@ use crate::console::Console;
 use crate::editor::{Editor, ReadOutcome};
 use crate::keys::KeyRequest;
 use crate::line::{Line, PLAIN};
-use crate::{Launch, attach, last_model, slash, status};
+use crate::{Launch, attach, last_model, slash, status, termination};
 use toolbay_terminal::{BOLD, DIM, YELLOW};
 
 /// The most that a message may have.
@@ -44,6 +44,8 @@ pub async fn chat_about(
     check_resume: impl Fn(&str) -> Result<(), Error> + 'static,
 ) -> Result<bool, crate::Error> {
     let mut console = Console::open()?;
+    let terminal = console.view.screen.terminal().cloned();
+    termination::exit_on_signal(terminal, launch.start.given_workspace())?;
     console.queued.extend(first_message);
     launch.start = console.connect(launch.start);
     let first = launch.resume.iter().fold(launch.start.clone(), Start::resume);

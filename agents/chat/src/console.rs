@@ -59,16 +59,7 @@ fn next_input() -> io::Result<Option<event::Event>> {
 
 impl Console {
     pub fn open() -> io::Result<Self> {
-        let (interrupts, termination) = (signal(SignalKind::interrupt())?, SignalKind::terminate());
-        let screen = Screen::open()?;
-        if let Some(saved) = screen.terminal().cloned() {
-            let mut terminations = signal(termination)?;
-            tokio::spawn(async move {
-                terminations.recv().await;
-                saved.restore();
-                std::process::exit(128 + termination.as_raw_value());
-            });
-        }
+        let (interrupts, screen) = (signal(SignalKind::interrupt())?, Screen::open()?);
         let (relay, questions) = toolbay_harness::approval_channel();
         let approver = if screen.terminal().is_some() { relay } else { Arc::new(Terminal) };
         let events = mpsc::channel();

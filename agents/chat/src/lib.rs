@@ -25,6 +25,7 @@ mod screen;
 mod slash;
 mod status;
 mod step;
+mod termination;
 mod undo;
 mod view;
 

@@ -196,9 +196,12 @@ impl Chat {
             self.warn_of("Not kept, so left as they are:", &report.not_kept);
         }
         let paths = plural(report.changes.len() as u64, "path");
-        self.tell(&format!(
-            "Put back {paths}. This undo is checkpoint {id}, which `toolbay undo` can take back."
-        ))?;
+        let is_local = self.conversation.workspace().and_then(|it| it.0.local_runtime()).is_some();
+        let journal = match is_local {
+            true => ", which `toolbay undo` can take back",
+            false => " in the workspace's own journal",
+        };
+        self.tell(&format!("Put back {paths}. This undo is checkpoint {id}{journal}."))?;
         Ok(true)
     }
 

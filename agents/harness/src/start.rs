@@ -66,6 +66,11 @@ impl Start {
         Self { workspace: Some(workspace), ..self }
     }
 
+    /// What [`Self::workspace`] has set.
+    pub fn given_workspace(&self) -> Option<Arc<dyn Workspace>> {
+        self.workspace.clone()
+    }
+
     /// Says where the workspace is, such as a host's name. A conversation is resumed only at the
     /// address and in the root where it began. Default: none, for this machine.
     pub fn address(self, address: impl Into<String>) -> Self {

@@ -189,7 +189,7 @@ impl Container {
         run.arg(mount(&binary, Path::new(BINARY_INSIDE), true));
         run.arg(format!("--env=HOME={}", Self::HOME)).arg("--workdir").arg(&self.root);
         run.args(&self.engine_args).args(["--entrypoint", BINARY_INSIDE, &self.image]);
-        run.args(["workspace", "--root"]).arg(&self.root).args(&self.args);
+        run.args(["workspace", "--own-journal", "--root"]).arg(&self.root).args(&self.args);
         run.args(self.read_only.then_some("--read-only"));
 
         let mut remove = self.command();

@@ -164,7 +164,8 @@ pub fn until_stopped<OnHangup: Fn() + Send + Sync + 'static>(
     });
     let result = runtime.block_on(async {
         // One listener counts both signals: a second one, if it lagged, would take two for one.
-        let (mut signals, stop) = (ui::Signals::listen()?, CancellationToken::new());
+        let mut signals = ui::Signals::only(&[SignalKind::terminate(), SignalKind::interrupt()])?;
+        let stop = CancellationToken::new();
         let second_signal = async {
             signals.next().await;
             stop.cancel();

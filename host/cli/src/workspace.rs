@@ -30,6 +30,9 @@ pub struct Args {
     /// Escape all but ASCII in the output
     #[arg(long, hide = true)]
     ascii: bool,
+    /// Word the answers for a user whose `toolbay undo` does not reach this journal
+    #[arg(long, hide = true)]
+    own_journal: bool,
     #[command(flatten)]
     chores: SandboxChores,
 }
@@ -53,22 +56,21 @@ struct SandboxChores {
 
 impl SandboxChores {
     fn run(&self, root: &Path) -> std::io::Result<()> {
-        self.unpack.iter().try_for_each(|upload| snapshot::unpack(upload, root))?;
-        self.snapshot.iter().try_for_each(|file| snapshot::take(root, file))?;
+        let unpacked = self.unpack.as_ref().map(|upload| snapshot::unpack(upload, root));
+        let unpacked = unpacked.transpose()?.unwrap_or_default();
+        if let Some(file) = &self.snapshot {
+            snapshot::take(root, unpacked, file)?;
+        }
         if let Some(since) = &self.patch_since {
             let output = std::io::BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
-            let left_out = snapshot::write_patch(root, since, output)?;
-            if !left_out.is_empty() {
-                let some = ui::list(left_out.iter().take(5));
-                eprintln!("the patch leaves out {} files, such as {some:.800}", left_out.len());
-            }
+            snapshot::write_patch(root, since, output)?;
         }
         Ok(())
     }
 }
 
 pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
-    let Args { config_text, no_heartbeat, workspace, ascii, chores } = args;
+    let Args { config_text, no_heartbeat, workspace, ascii, own_journal, chores } = args;
     if let Some(root) =
         flags.root.as_ref().filter(|_| chores.prepare || chores.patch_since.is_some())
     {
@@ -94,7 +96,10 @@ pub fn run(args: Args, flags: &setup::Flags) -> Result<(), Exit> {
             move |input, output, _| async move { host(relayed)?.serve(input, output).await };
         return Ok(stdio.run(serve)?);
     }
-    let bay = agent::tools(setup::load(&flags)?.check_root()?).build()?;
+    let setup = setup::load(&flags)?.check_root()?;
+    let mut journal = setup.config.journal.clone();
+    journal.is_elsewhere = own_journal;
+    let bay = agent::tools(setup).journal(journal).build()?;
     bay.warm_when_idle();
     Ok(stdio.run(move |input, output, spawn| async move {
         host(Arc::new(LocalWorkspace::new(bay).spawn_with(spawn)))?.serve(input, output).await

@@ -1,26 +1,44 @@
-//! SIGTERM and Ctrl-C, the signals that ask a process to end. Listening needs a tokio runtime.
+//! The signals that ask a process to end: SIGTERM, Ctrl-C and a closed terminal's SIGHUP.
+//! Listening needs a tokio runtime.
 
 use std::io;
 
+use futures::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolbay_runtime::CancellationToken;
 
-/// A listener for both signals.
-pub struct Signals([Signal; 2]);
+/// A listener for some signals.
+pub struct Signals(Vec<(SignalKind, Signal)>);
 
 impl Signals {
-    /// From here on, neither signal ends the process.
+    /// From here on, none of the three ends the process.
     pub fn listen() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        Self::only(&[SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()])
     }
 
-    /// Waits for either.
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+    /// Like [`Self::listen`], for these. Under `nohup`, SIGHUP stays ignored.
+    pub fn only(kinds: &[SignalKind]) -> io::Result<Self> {
+        let heard = kinds.iter().filter(|it| **it != SignalKind::hangup() || !ignores_hangup());
+        heard.map(|kind| Ok((*kind, signal(*kind)?))).collect::<io::Result<_>>().map(Self)
+    }
+
+    /// Waits for any of them.
+    pub async fn next(&mut self) -> SignalKind {
+        if self.0.is_empty() {
+            return std::future::pending().await;
         }
+        let (_, at, _) = select_all(self.0.iter_mut().map(|(_, it)| Box::pin(it.recv()))).await;
+        self.0[at].0
+    }
+}
+
+#[expect(unsafe_code, reason = "no safe crate tells what is done at a signal")]
+fn ignores_hangup() -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -4,16 +4,6 @@ use super::container::{IMAGE, Podman};
 use super::stand_in::StandIn;
 use super::*;
 
-/// Python or Node in the project, with `toolbay`'s environment and the checkout's packages.
-fn interpreter(program: &str, project: &Project, toolbay: &Command) -> Command {
-    let mut command = Command::new(peer(program));
-    crate::support::copy_env(toolbay, &mut command);
-    command.current_dir(project.root()).env("TOOLBAY_BIN", binary());
-    command.env("PYTHONPATH", checkout().join("packages/python"));
-    command.env("PYTHONDONTWRITEBYTECODE", "1");
-    command
-}
-
 /// Runs the official MCP client and both packages against `place`.
 fn all_work(project: &Project, toolbay: &Command, place: &str) {
     let node = checkout().join("packages/node/src/index.js");

@@ -159,6 +159,14 @@ fn calls_are_in_this_machines_log_which_is_not_uploaded_nor_is_its_key() {
     assert_has(&blamed, "run ls > listed");
     let found = succeeds(project.command().args(["log", "show", "audit.jsonl", "--path=written"]));
     assert!(found.contains("write_file: done") && !found.contains("run_command"), "{found}");
+
+    let mut call = stand_in.toolbay(&project);
+    call.args(["call", "read_file", "path=test.sh", "--workspace", "e2b:,upload"]);
+    succeeds(call.args(log));
+    let show = |flag| succeeds(project.command().args(["log", "show", "audit.jsonl", flag]));
+    assert_has(&show("--path=test.sh"), "read_file: done");
+    let changes = show("--changes");
+    assert!(changes.contains("run_command") && !changes.contains("read_file"), "{changes}");
     succeeds(project.command().args(["log", "verify", "audit.jsonl"]));
 }
 
@@ -187,6 +195,7 @@ fn the_log_has_the_reason_for_a_denial_and_not_a_denied_commands_output() {
         records.filter_map(|it| it["outcome"]["reason"].as_str().map(String::from)).collect();
     assert_eq!(reasons.len(), 2, "{log}");
     assert_has(&reasons[0], "Bash(uname *)");
+    assert_has(&reasons[1], "checkpoint 1 in the workspace's own journal");
     assert!(reasons[1].contains("a.lock") && !reasons[1].contains("7777"), "{}", reasons[1]);
 }
 

@@ -7,6 +7,7 @@ mod front_ends;
 mod hosted;
 mod kubernetes;
 mod patch;
+mod signals;
 mod stand_in;
 
 use std::path::PathBuf;
@@ -118,6 +119,16 @@ async fn coder_mends_it(workspace: &Arc<RemoteWorkspace>) {
     assert_eq!(read(workspace, "calc.sh").await, BROKEN);
     workspace.undo(&Undo::new(Selection::Ids(vec![undone.id.unwrap()]))).await.unwrap();
     assert_eq!(read(workspace, "calc.sh").await, MENDED);
+}
+
+/// Python or Node in the project, with `toolbay`'s environment and the checkout's packages.
+fn interpreter(program: &str, project: &Project, toolbay: &Command) -> Command {
+    let mut command = Command::new(peer(program));
+    crate::support::copy_env(toolbay, &mut command);
+    command.current_dir(project.root()).env("TOOLBAY_BIN", binary());
+    command.env("PYTHONPATH", checkout().join("packages/python"));
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
+    command
 }
 
 /// Applies a patch to the project.

@@ -45,3 +45,32 @@ async fn git_applies_every_kind_of_change() {
     assert_eq!(shell(project.root(), LIST), expected);
     assert_has(&notices.lock().unwrap(), "huge (it is over 64 MiB)");
 }
+
+#[test]
+fn the_printed_command_brings_back_all_work_from_a_subfolder_with_ignored_files() {
+    const PROGRAM: &str = r#"
+from toolbay import Toolbay
+with Toolbay(".", workspace="e2b:,upload", write=True) as bay:
+    bay.call("write_file", {"path": "lib/new.py", "content": "new"})
+    line = "cat lib/core.py > copy; echo 2 >> lib/core.py; mkdir out; touch out/a lib/b 'own[1]'"
+    bay.call("run_command", {"command": line})
+"#;
+    let (stand_in, project) = (StandIn::start("e2b"), Project::new());
+    let make = r#"git init -q; mkdir -p 'my app/lib' 'my app/gone' ../other; echo x > ../other/file
+        echo 'own*' > .git/info/exclude; cd 'my app'; printf 'lib\nout\n' > .gitignore
+        echo 1 > lib/core.py; echo x > gone/file; echo mine > 'own[1]'; git add -f lib gone
+        rm -r gone; ln -s ../../other gone"#;
+    shell(project.root(), make);
+    let mut python = interpreter("python3", &project, &stand_in.toolbay(&project));
+    let printed = succeeds(python.current_dir(project.path("my app")).args(["-c", PROGRAM]));
+    assert_has(&printed, "that skips new files whose names are taken here: own[1]\n");
+    assert_has(&printed, "the patch leaves out what .gitignore names: lib/b, out\n");
+    assert!(stand_in.path("gone").is_symlink() && !stand_in.path("gone/file").exists());
+
+    shell("/".as_ref(), printed.split_once("run: ").unwrap().1.lines().next().unwrap());
+    for (path, text) in
+        [("lib/core.py", "1\n2\n"), ("lib/new.py", "new"), ("copy", "1\n"), ("own[1]", "mine\n")]
+    {
+        assert_eq!(project.text(&format!("my app/{path}")), text);
+    }
+}

@@ -5,6 +5,7 @@
 //! adapter only implements the traits in `adapter`.
 
 mod adapter;
+mod advice;
 mod daytona;
 mod e2b;
 mod http;

@@ -16,9 +16,9 @@ use tokio::time::sleep;
 use toolbay_runtime::CancellationToken;
 use toolbay_runtime::policy::visible;
 
-use super::Hosted;
 use super::adapter::{Fault, Machine, Order, Result};
 use super::process::{self, PIECE_BYTES};
+use super::{Hosted, advice};
 use crate::dial::{Carrier, Stream};
 use crate::{binary, snapshot};
 
@@ -86,7 +86,7 @@ impl Sandbox {
         let outcome = ready.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
         let Ready { machine, runtime, folder, root } = outcome.ok_or("it was closed")??;
         let mut words = vec![format!("{folder}/toolbay"), "workspace".into(), "--ascii".into()];
-        words.push(format!("--root={root}"));
+        words.extend(["--own-journal".into(), format!("--root={root}")]);
         words.extend(self.shared.options.args.iter().cloned());
         let (shared, (near, far)) = (self.shared.clone(), tokio::io::duplex(PIECE_BYTES));
         let bridge = runtime.spawn(async move {
@@ -266,13 +266,9 @@ impl Shared {
         }
         let (title, shown) = (self.title(&*ready.machine), file.display());
         let fault = match saved {
-            Ok(left_out) => {
-                if file.exists() {
-                    self.notice(&format!("the changes are in {shown}; `git apply` takes them"));
-                }
-                if !left_out.is_empty() {
-                    self.notice(&left_out);
-                }
+            Ok(report) => {
+                let project = self.options.upload.as_ref().map(|(folder, _)| &**folder);
+                advice::about(file, project, &report).iter().for_each(|it| self.notice(it));
                 return true;
             }
             Err(fault) => fault,
@@ -309,15 +305,15 @@ impl Shared {
     }
 }
 
-/// Brings the patch up to date. Returns what the sandbox says that it left out.
-async fn save(ready: &Ready, file: &Path) -> Result<String> {
+/// Brings the patch up to date.
+async fn save(ready: &Ready, file: &Path) -> Result<snapshot::Report> {
     let words = [&ready.folder, "workspace", "--root", &ready.root, "--patch-since=snapshot.tar"];
     let output = process::run(&*ready.machine, TOOLBAY, &words).await?;
-    let patch = snapshot::read_patch(&output.printed)?;
+    let (patch, report) = snapshot::read_patch(&output.printed)?;
     if !patch.is_empty() {
         toolbay_common::files::replace(file, |draft| draft.write_all(&patch))?;
     } else if file.exists() {
         std::fs::remove_file(file)?;
     }
-    Ok(output.errors())
+    Ok(report)
 }

@@ -1,22 +1,26 @@
 //! A project's files as an archive, and what has changed since as a patch. It needs no git.
 //!
-//! An archive has files and links. It leaves out `.git` and what ignore files name.
+//! An archive has files and links. It leaves out `.git` and what git ignores.
 
+mod files;
 mod patch;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
 
+use self::files::list;
+pub(crate) use self::files::top_of;
 use self::patch::{EXECUTABLE, LINK, PLAIN, Version};
 
 /// The most that is uploaded of a project.
@@ -33,22 +37,15 @@ fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-/// The files and links under `root`, named from it. `is_users` adds the ignore files outside it.
-fn list(root: &Path, is_users: bool) -> io::Result<BTreeSet<PathBuf>> {
-    let mut walk = ignore::WalkBuilder::new(root);
-    // In a repository, ignore files count only up to its top.
-    let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-    let outside = is_users && in_repository;
-    walk.hidden(false).ignore(false).require_git(outside).parents(outside).git_global(is_users);
-    walk.filter_entry(|entry| entry.file_name() != OsStr::new(".git"));
-    let mut paths = BTreeSet::new();
-    for entry in walk.build() {
-        let entry = entry.map_err(io::Error::other)?;
-        if entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()) {
-            paths.extend(entry.path().strip_prefix(root).map(PathBuf::from));
-        }
-    }
-    Ok(paths)
+/// What comes with a patch.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Report {
+    /// The files that it makes.
+    pub created: Vec<String>,
+    /// The files that could not be compared, each with the cause.
+    pub failed: Vec<String>,
+    /// The files and whole folders that it lacks because they are ignored.
+    pub ignored: Vec<String>,
 }
 
 fn archive<W: Write>(root: &Path, paths: &BTreeSet<PathBuf>, to: W) -> io::Result<W> {
@@ -74,23 +71,30 @@ pub(crate) fn pack(root: &Path, filter: &Filter, to: &File) -> io::Result<()> {
         .flush()
 }
 
-/// Unpacks an upload into `root`.
-pub fn unpack(upload: &Path, root: &Path) -> io::Result<()> {
-    tar::Archive::new(GzDecoder::new(File::open(upload)?)).unpack(root)?;
-    fs::remove_file(upload)
+/// Unpacks an upload into `root`, and returns its files' names.
+pub fn unpack(upload: &Path, root: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let mut paths = BTreeSet::new();
+    for entry in tar::Archive::new(GzDecoder::new(File::open(upload)?)).entries()? {
+        let mut entry = entry?;
+        if entry.unpack_in(root)? {
+            paths.insert(entry.path()?.into_owned());
+        }
+    }
+    fs::remove_file(upload)?;
+    Ok(paths)
 }
 
-/// Keeps `root` as it is now in the file `snapshot`.
-pub fn take(root: &Path, snapshot: &Path) -> io::Result<()> {
-    archive(root, &list(root, false)?, BufWriter::new(File::create(snapshot)?))?.flush()
+/// Keeps `root` as it is now in the file `snapshot`, with `unpacked` even if they are ignored.
+pub fn take(root: &Path, mut unpacked: BTreeSet<PathBuf>, snapshot: &Path) -> io::Result<()> {
+    unpacked.append(&mut list(root, false)?);
+    archive(root, &unpacked, BufWriter::new(File::create(snapshot)?))?.flush()
 }
 
 /// What `path` is now. Nothing counts that is reached through a link.
 fn current(root: &Path, path: &Path) -> io::Result<Option<Version>> {
     let full = root.join(path);
-    let is_direct = full.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it));
     let facts = match full.symlink_metadata() {
-        Ok(facts) if is_direct => facts,
+        Ok(facts) if files::is_direct(&full) => facts,
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
         _ => return Ok(None),
     };
@@ -115,17 +119,19 @@ fn read_all(file: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Writes what has changed in `root` since `snapshot` as a git patch, compressed and in base64.
-/// Returns the files that could not be compared, each with the cause.
-pub fn write_patch(root: &Path, snapshot: &Path, to: impl Write) -> io::Result<Vec<String>> {
+/// Writes what has changed in `root` since `snapshot` as a git patch, compressed and in base64, and
+/// on a second line the report on it, in base64 too.
+pub fn write_patch(root: &Path, snapshot: &Path, to: impl Write) -> io::Result<()> {
     let root = &root.canonicalize()?;
     let text = base64::write::EncoderWriter::new(to, &STANDARD);
     let mut out = BufWriter::new(GzEncoder::new(text, Compression::fast()));
-    let (mut added, mut left_out) = (list(root, false)?, Vec::new());
+    let (mut added, mut before, mut report) =
+        (list(root, false)?, BTreeSet::new(), Report::default());
+    added.extend(files::made_by_file_tools(root, snapshot.metadata()?.modified()?));
     let mut compare = |path: &Path, old: io::Result<Option<Version>>| {
         match old.and_then(|old| Ok((old, current(root, path)?))) {
             Ok((old, new)) => patch::write_file(&mut out, path, old.as_ref(), new.as_ref())?,
-            Err(error) => left_out.push(format!("{} ({error})", path.display())),
+            Err(error) => report.failed.push(format!("{} ({error})", path.display())),
         }
         io::Result::Ok(())
     };
@@ -138,21 +144,29 @@ pub fn write_patch(root: &Path, snapshot: &Path, to: impl Write) -> io::Result<V
             None => read_all(&mut entry).map(|bytes| Version { mode, bytes }),
         };
         compare(&path, old.map(Some))?;
+        before.insert(path);
     }
-    for path in added {
-        compare(&path, Ok(None))?;
+    for path in &added {
+        compare(path, Ok(None))?;
     }
-    out.into_inner().map_err(|error| error.into_error())?.finish()?.finish()?.flush()?;
-    Ok(left_out)
+    let name = |path: &PathBuf| path.to_string_lossy().into_owned();
+    report.created = added.iter().map(name).collect();
+    added.append(&mut before);
+    report.ignored = files::others(root, &added).iter().map(name).collect();
+    let mut to = out.into_inner().map_err(|error| error.into_error())?.finish()?.finish()?;
+    write!(to, "\n{}", STANDARD.encode(serde_json::to_vec(&report)?))?;
+    to.flush()
 }
 
-/// The patch in what [`write_patch`] wrote. A stream that was cut fails its checksum.
-pub(crate) fn read_patch(printed: &[u8]) -> io::Result<Vec<u8>> {
-    let compressed = base64::read::DecoderReader::new(printed.trim_ascii(), &STANDARD);
+/// What [`write_patch`] wrote. A stream that was cut fails.
+pub(crate) fn read_patch(printed: &[u8]) -> io::Result<(Vec<u8>, Report)> {
+    let mut lines = printed.trim_ascii().split(|byte| *byte == b'\n');
+    let mut next_line =
+        || base64::read::DecoderReader::new(lines.next().unwrap_or_default(), &STANDARD);
     let mut patch = Vec::new();
     let limit = MAX_PATCH_BYTES as u64 + 1;
-    if GzDecoder::new(compressed).take(limit).read_to_end(&mut patch)? > MAX_PATCH_BYTES {
+    if GzDecoder::new(next_line()).take(limit).read_to_end(&mut patch)? > MAX_PATCH_BYTES {
         return Err(io::Error::other("the patch is over the limit of 512 MiB"));
     }
-    Ok(patch)
+    Ok((patch, serde_json::from_reader(next_line())?))
 }

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use toolbay_runtime::Value;
+use toolbay_runtime::policy::BuiltinTool;
 
 use super::record::{
-    concerns, decisions, hosted_changes, in_folder, in_root, is_read_only, items, text,
+    concerns, decisions, hosted_changes, in_folder, in_root, is_read_only, items, subjects, text,
 };
 
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub struct Filter {
     /// The records of one call, by the log's id or the model's
     #[arg(long, value_name = "ID")]
     call: Option<String>,
-    /// Calls decided by a person, rule, mode, hook, classifier, yes, always, timeout or nobody; or by this caller
+    /// Calls decided by a person, rule, mode, grant, hook, classifier, yes, always, timeout or nobody; or by this caller
     #[arg(long, value_name = "WHO")]
     approver: Option<String>,
     /// Calls from this time on: 2026-03-01, 2026-03-01T12:00Z, or an age such as 2h or 7d
@@ -73,12 +74,20 @@ fn touches(record: &Value, wanted: &Path) -> bool {
             .map(|word| word.trim_matches(['`', '"', ',', ':', ';']).trim_end_matches('.'))
     });
     let mut changes = ["changes", "taken_back"].into_iter().flat_map(|key| items(&record[key]));
-    named.flatten().any(|path| in_folder(record, path).starts_with(&wanted))
+    let mut named = named.flatten().chain(subjects(record, "call").map(text));
+    named.any(|path| in_folder(record, path).starts_with(&wanted))
         || changes.any(|change| concerns(record, change, &wanted))
         || hosted_changes(record, &wanted).next().is_some()
         || noted
             .filter(|word| word.contains(['.', '/']))
             .any(|it| in_folder(record, it).starts_with(&wanted))
+}
+
+/// A hosted call's record has no single reads, so its tool's name must tell.
+fn is_hosted_read(record: &Value) -> bool {
+    let readers = [BuiltinTool::ReadFile, BuiltinTool::ListFiles, BuiltinTool::Grep];
+    subjects(record, "in_workspace").next().is_some()
+        && readers.iter().any(|tool| tool.is(text(&record["tool"])))
 }
 
 fn reaches(operation: &Value, wanted: &str) -> bool {
@@ -110,7 +119,7 @@ impl Filter {
         };
         let changes = || {
             ["changes", "taken_back"].iter().any(|key| record[key].is_array())
-                || !operations.iter().all(is_read_only)
+                || !(operations.iter().all(is_read_only) || is_hosted_read(record))
         };
         is(&self.tool, "tool")
             && is(&self.conversation, "conversation")

@@ -96,9 +96,13 @@ impl CallLog {
 /// The arguments that say what a call is about, and quote no file.
 fn subjects(arguments: &Value) -> impl Iterator<Item = Step> {
     let paths = PATH_KEYS.into_iter().filter_map(|key| arguments[key].as_str());
-    let line = arguments["command"].as_str().map(String::from);
-    let commands = line.into_iter().chain(arguments.get("args").map(Value::to_string));
-    paths.map(|it| Step::new("call", it)).chain(commands.map(|it| Step::new("command", it)))
+    let words = arguments.get("args").and_then(Value::as_array).into_iter().flatten();
+    let words = words.map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+    let quoted = words.map(|it| shlex::try_quote(&it).map_or(it.clone(), String::from));
+    let line: Vec<_> =
+        arguments["command"].as_str().map(String::from).into_iter().chain(quoted).collect();
+    let command = (!line.is_empty()).then(|| Step::new("command", line.join(" ")));
+    paths.map(|it| Step::new("call", it)).chain(command)
 }
 
 /// What an answer says that it has changed.

@@ -162,7 +162,9 @@ impl<'a> Launch<'a> {
             hosted = hosted.upload(setup.config.root(), grants::readable(setup)?);
         }
         hosted = self.patch_file()?.into_iter().fold(hosted, Hosted::patch);
-        Ok(hosted.network(grants::needs_network(setup)).on_notice(|notice| eprintln!("{notice}")))
+        // The terminal may be closed by then, at which `eprintln!` would panic.
+        let show = |notice: &str| drop(ui::write_line(std::io::stderr(), notice));
+        Ok(hosted.network(grants::needs_network(setup)).on_notice(show))
     }
 
     /// The changes in the user's own sandbox stay there, so by default they need no patch.

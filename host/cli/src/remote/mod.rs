@@ -69,7 +69,7 @@ impl Remote {
         remote.info = block_on(async {
             let mut signals = ui::Signals::listen()?;
             tokio::select! {
-                () = signals.next() => Err(Exit::failed("it was cancelled")),
+                _ = signals.next() => Err(Exit::failed("it was cancelled")),
                 info = remote.workspace.describe() => info.map_err(|it| Exit::failed(it.message)),
             }
         })??;

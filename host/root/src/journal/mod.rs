@@ -77,12 +77,22 @@ pub struct JournalOptions {
     pub max_file_mb: u64,
     /// The age in days at which an entry goes. Default: 30.
     pub max_days: u64,
+    /// It is in a container or a hosted sandbox, so the user's `toolbay undo` reads another.
+    #[doc(hidden)]
+    pub is_elsewhere: bool,
 }
 
 impl Default for JournalOptions {
     fn default() -> Self {
         let dir = toolbay_common::folders::state().map(|state| state.join("journal"));
-        Self { enabled: true, dir, max_mb: 2048, max_file_mb: 64, max_days: 30 }
+        Self {
+            enabled: true,
+            dir,
+            max_mb: 2048,
+            max_file_mb: 64,
+            max_days: 30,
+            is_elsewhere: false,
+        }
     }
 }
 

@@ -351,7 +351,10 @@ impl Settlement {
         if !left.is_empty() {
             text += &format!(" These could not be put back: {}.", names(left.iter(), &self.root));
         }
-        text.extend(id.map(|id| format!(" `toolbay diff {id}` shows it. If it was the user's own work, `toolbay undo {id}` brings it back.")));
+        text.extend(id.map(|id| match journal.options().is_elsewhere {
+            true => format!(" It is kept as checkpoint {id} in the workspace's own journal."),
+            false => format!(" `toolbay diff {id}` shows it. If it was the user's own work, `toolbay undo {id}` brings it back."),
+        }));
         call.refusal = Some(text);
         held.retain(|it| !is_whole && !holds_doubtful(it));
         self.copies.apply(&held, call.pending)
