@@ -159,7 +159,9 @@ async fn run(
     // A command that was given up on before the greeting has no calls to end.
     let at_once = stop.is_cancelled() && !greeted.is_cancelled();
     match carrier {
-        Some(carrier) => format!("{why}; {}", carrier.finish(at_once).await),
+        Some(carrier) => {
+            format!("{why}; {}", carrier.finish(at_once, greeted.is_cancelled()).await)
+        }
         None => why,
     }
 }

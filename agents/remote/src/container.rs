@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
+use tokio::time::timeout;
 use toolbay_harness::workspace::WorkspaceError;
 
 use crate::dial::{Address, Carrier, Process, Stream};
@@ -19,7 +20,7 @@ use crate::program::{self, invalid};
 use crate::{RemoteWorkspace, binary};
 
 const BINARY_INSIDE: &str = "/toolbay/toolbay";
-const REMOVE_TIMEOUT: Duration = Duration::from_secs(20);
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Sets up a container that has a folder of this machine as its root, at the same path.
 ///
@@ -176,28 +177,39 @@ impl Container {
         let id = toolbay_common::random_hex::<6>().map_err(|error| error.to_string())?;
         let name = format!("toolbay-{id}");
 
+        let mut remove = self.command();
+        remove.args(["rm", "--force", "--volumes", &name]);
+        let [mut run, settle] = [&name, &format!("{name}-after")]
+            .map(|name| self.run_command(name, &user, &binary, &home));
+        let (remove, settle) = (Box::new(remove), Box::new(settle));
+        Process::start(&mut run, |process| {
+            Carrier::Container(RunningContainer { process, remove, settle, binary })
+        })
+    }
+
+    fn run_command(
+        &self,
+        name: &str,
+        user: &str,
+        binary: &Path,
+        home: &Path,
+    ) -> tokio::process::Command {
         let mut run = self.command();
-        run.args(["run", "--rm", "--interactive", "--name", &name, "--label=toolbay=workspace"]);
+        run.args(["run", "--rm", "--interactive", "--name", name, "--label=toolbay=workspace"]);
         // The output holds the contents of files, which the engine must not keep.
-        run.args(["--log-driver=none", "--no-healthcheck", "--user", &user]);
+        run.args(["--log-driver=none", "--no-healthcheck", "--user", user]);
         run.args(["--cap-drop=ALL", "--security-opt=no-new-privileges"]);
         // Under SELinux the alternative is to relabel the user's files.
         run.arg("--security-opt=label=disable");
         run.args((!self.network).then_some("--network=none"));
         run.arg(mount(&self.root, &self.root, self.read_only));
-        run.arg(mount(&home, Path::new(Self::HOME), false));
-        run.arg(mount(&binary, Path::new(BINARY_INSIDE), true));
+        run.arg(mount(home, Path::new(Self::HOME), false));
+        run.arg(mount(binary, Path::new(BINARY_INSIDE), true));
         run.arg(format!("--env=HOME={}", Self::HOME)).arg("--workdir").arg(&self.root);
         run.args(&self.engine_args).args(["--entrypoint", BINARY_INSIDE, &self.image]);
         run.args(["workspace", "--own-journal", "--root"]).arg(&self.root).args(&self.args);
         run.args(self.read_only.then_some("--read-only"));
-
-        let mut remove = self.command();
-        remove.args(["rm", "--force", "--volumes", &name]);
-        let remove = Box::new(remove);
-        Process::start(&mut run, |process| {
-            Carrier::Container(RunningContainer { process, remove, binary })
-        })
+        run
     }
 }
 
@@ -213,21 +225,32 @@ fn mount(source: &Path, target: &Path, read_only: bool) -> String {
 pub(crate) struct RunningContainer {
     process: Process,
     remove: Box<tokio::process::Command>,
+    /// Another like it with no input, which only settles what this one left unfinished.
+    settle: Box<tokio::process::Command>,
     binary: PathBuf,
 }
 
 impl RunningContainer {
     /// Waits until it is gone, and says how it ended.
-    pub async fn finish(mut self, at_once: bool) -> String {
-        let (ended_well, mut sentence) = self.process.finish(at_once).await;
-        if !ended_well {
-            // The engine's client may have died and left it behind.
-            let _ = tokio::time::timeout(REMOVE_TIMEOUT, program::output(&mut self.remove)).await;
-            let said = sentence.to_lowercase();
-            if said.contains("no such file") || said.contains("not found") {
-                sentence += &binary::advice(&self.binary);
-            }
+    pub async fn finish(mut self, at_once: bool, has_served: bool) -> String {
+        let (ended_well, sentence) = self.process.finish(at_once).await;
+        if ended_well {
+            return sentence;
         }
-        sentence
+        // The engine's client may have died and left it behind.
+        let _ = timeout(CLEAN_UP_TIMEOUT, program::output(&mut self.remove)).await;
+        if !has_served {
+            let lacks_file =
+                ["no such file", "not found"].iter().any(|it| sentence.to_lowercase().contains(it));
+            return if lacks_file { sentence + &binary::advice(&self.binary) } else { sentence };
+        }
+        // A command's change to a protected file stays in the user's folder until it is taken back.
+        match timeout(CLEAN_UP_TIMEOUT, program::output(&mut self.settle)).await {
+            Ok(Ok(_)) => sentence,
+            _ => format!(
+                "{sentence}. What its commands did to protected files, such as .git/hooks, is not \
+                 taken back until a container of this image starts here again"
+            ),
+        }
     }
 }

@@ -52,10 +52,10 @@ pub(crate) enum Carrier {
 
 impl Carrier {
     /// Waits for its end, and words that.
-    pub async fn finish(self, at_once: bool) -> String {
+    pub async fn finish(self, at_once: bool, has_served: bool) -> String {
         match self {
             Self::Command(process) => process.finish(at_once).await.1,
-            Self::Container(container) => container.finish(at_once).await,
+            Self::Container(container) => container.finish(at_once, has_served).await,
             Self::Hosted(bridge) => bridge.await.unwrap_or_else(|error| error.to_string()),
         }
     }

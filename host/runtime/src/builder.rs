@@ -126,10 +126,26 @@ impl Builder {
         self
     }
 
-    /// What [`Self::hide`] was given.
+    /// The real paths of all that its runtime would hide now, the user's private files included.
     #[doc(hidden)]
-    pub fn hidden(&self) -> &[PathBuf] {
-        &self.hidden
+    pub fn all_hidden(&self) -> Vec<PathBuf> {
+        let root = real_path(&self.root);
+        let listed = PrivateFiles::new(&root).listed();
+        let private = listed.iter().filter(|file| file.exists()).cloned();
+        self.always_hidden(&root).into_iter().chain(private).collect()
+    }
+
+    fn always_hidden(&self, root: &Path) -> Vec<PathBuf> {
+        // Cached native code is trusted as it is, by this process and by others.
+        let mut hidden: Vec<_> = self.hidden.iter().cloned().chain(self.caches()).collect();
+        hidden.extend(
+            toolbay_common::folders::state().filter(|state| !root.starts_with(real_path(state))),
+        );
+        let is_hidden = |dir: &PathBuf| hidden.iter().any(|it| dir.starts_with(it));
+        hidden.extend(self.journal.dir.clone().filter(|dir| !is_hidden(dir)));
+        hidden = hidden.iter().map(|path| real_path(path)).collect();
+        hidden.dedup();
+        hidden
     }
 
     /// Like [`Self::hide`], for a file that quotes the project's, such as a saved session. It is
@@ -280,16 +296,8 @@ impl Builder {
         if let Some(folder) = main.fs().root_names().pop().filter(|_| main.feed().is_some()) {
             self.root = folder.into();
         }
-        // Cached native code is trusted as it is, by this process and by others.
-        self.hidden.extend(self.caches());
         let root = real_path(&self.root);
-        self.hidden.extend(
-            toolbay_common::folders::state().filter(|state| !root.starts_with(real_path(state))),
-        );
-        let is_hidden = |dir: &PathBuf| self.hidden.iter().any(|it| dir.starts_with(it));
-        self.hidden.extend(self.journal.dir.clone().filter(|dir| !is_hidden(dir)));
-        self.hidden = self.hidden.iter().map(|path| real_path(path)).collect();
-        self.hidden.dedup();
+        self.hidden = self.always_hidden(&root);
 
         let private_files = PrivateFiles::new(&root);
         for file in &self.private_files {

@@ -76,7 +76,7 @@ impl PrivateFiles {
         access.with_grant(grant)
     }
 
-    fn listed(&self) -> Arc<[PathBuf]> {
+    pub fn listed(&self) -> Arc<[PathBuf]> {
         let Some(folder) = &self.folder else { return Arc::default() };
         let Ok(changed) = folder.metadata().and_then(|it| it.modified()) else {
             return Arc::default();

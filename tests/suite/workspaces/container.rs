@@ -11,6 +11,7 @@ use toolbay_remote::Container;
 use super::*;
 
 pub const IMAGE: &str = "localhost/project";
+const PLANT: &str = "mkdir .vscode; echo {} > .vscode/tasks.json; sleep 600";
 
 /// A program `podman` that keeps all its state in a scratch folder.
 pub struct Podman(Project);
@@ -65,6 +66,7 @@ network_config_dir = "{at}/networks"
     fn import(&self, name: &str, with_libraries: bool) {
         let named = std::env::var_os("TOOLBAY_TEST_BUSYBOX").map(PathBuf::from);
         let assemble = r#"set -e; mkdir -p image/bin image/tmp; chmod 1777 image/tmp
+            mkdir image/app; echo 'in the image' > image/app/file
             cp "$1" image/bin/busybox
             for name in $("$1" --list); do [ $name = busybox ] || echo "bin/$name"; done |
                 (cd image && python3 -c 'import os, sys; [os.symlink("busybox", it.strip()) for it in sys.stdin]')
@@ -76,7 +78,12 @@ network_config_dir = "{at}/networks"
         shell.args(["-c", assemble, "sh"]).arg(named.unwrap_or_else(|| peer("busybox")));
         succeeds(shell.args(with_libraries.then(binary)).current_dir(self.0.root()));
         let archive = self.0.path("image.tar");
-        succeeds(self.command().args(["import", "--change=USER 1234"]).arg(archive).arg(name));
+        succeeds(
+            self.command()
+                .args(["import", "--change=USER 1234", "--change=ENV APP_MODE=test"])
+                .arg(archive)
+                .arg(name),
+        );
     }
 
     fn command(&self) -> Command {
@@ -196,6 +203,62 @@ fn a_signing_key_in_the_project_is_out_of_the_containers_reach() {
     call.args(["call", "run_command", "command=cat calc.sh audit.ke?", "--workspace"]);
     let (_, printed) = finish(call.arg(format!("docker:{IMAGE}")));
     assert!(printed.contains("add()") && !printed.contains("the key"), "{printed}");
+}
+
+#[test]
+fn recordings_the_state_folder_and_the_users_git_hooks_are_guarded_as_on_the_host() {
+    let (podman, project) = (Podman::new(), broken_project().file("state/toolbay/own", "add()"));
+    succeeds(Command::new(peer("git")).args(["init", "--quiet"]).current_dir(project.root()));
+    project.write("../gitconfig", "[core]\nhooksPath = my hooks\n");
+    project.write("logs/.keep", "");
+    let call = |words: &[&str]| {
+        let mut call = podman.toolbay(&project);
+        call.env("XDG_STATE_HOME", project.path("state"));
+        call.env("GIT_CONFIG_GLOBAL", project.outside().join("gitconfig"));
+        finish(call.arg("call").args(words))
+    };
+    assert_eq!(call(&["read_file", "path=calc.sh", "--record", "logs/r.json"]).0, 0);
+    assert_has(&project.text("logs/r.json"), "calc.sh");
+
+    let place = format!("--workspace=docker:{IMAGE}");
+    for path in ["path=logs/r.json", "path=state/toolbay/own"] {
+        assert_has(&call(&["read_file", path, &place]).1, "Toolbay's own files");
+    }
+    let (status, printed) = call(&["write_file", "path=my hooks/pre-push", "content=", &place]);
+    assert!(status == 3 && printed.contains("protected"), "{printed}");
+}
+
+#[test]
+fn the_config_opens_the_images_folders_and_variables_and_can_ask_for_a_backend() {
+    let (podman, project) = (Podman::new(), Project::new());
+    let run = |config: &str| {
+        project.write("../home/.config/toolbay/toolbay.yaml", config);
+        let (mut call, line) = (podman.toolbay(&project), "command=cat /app/file; echo $APP_MODE");
+        call.env("APP_MODE", "the host's").args(["call", "run_command", line]);
+        finish(call.arg(format!("--workspace=docker:{IMAGE}"))).1
+    };
+    assert_has(&run("{}"), "sandbox.read_roots");
+    assert_has(&run("sandbox: {read_roots: [., /app], env: [APP_MODE]}"), "in the image\ntest\n");
+    assert_has(&run("sandbox: {backend: bubblewrap}"), "ubblewrap");
+}
+
+#[tokio::test]
+async fn a_protected_change_is_taken_back_though_the_container_is_killed() {
+    let (podman, project) = (Podman::new(), Project::new().file("plant.sh", PLANT));
+    let workspace = podman.container(&project, project.root()).open().unwrap();
+    let kill = async {
+        while !project.path(".vscode/tasks.json").exists() {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+        succeeds(podman.command().arg("kill").args(podman.containers()));
+    };
+    let run = call(&workspace, "run_command", json!({"command": "sh plant.sh"}));
+    let (answer, _) =
+        tokio::join!(run, tokio::time::timeout(std::time::Duration::from_secs(300), kill));
+    assert_eq!(answer.code(), Some("connection_lost"), "{}", answer.text);
+    workspace.close().await;
+    assert!(!project.path(".vscode/tasks.json").exists(), "{}", answer.text);
+    assert_eq!(podman.containers(), [""; 0]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a workspace that this program starts is given of this machine's flags and config.
 //!
 //! It gets the built-in tools with their roots, network, limits and settings. No secret, plugin or
-//! path outside the root goes there. What is forbidden goes with each call; see `restricted`.
+//! variable's value goes there. What is forbidden goes with each call; see `restricted`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use toolbay_config::ToolSetup;
 use toolbay_harness::workspace::project_rules;
 use toolbay_runtime::SandboxMode;
 use toolbay_runtime::policy::BuiltinTool;
+use toolbay_runtime::ports::real_path;
 
 use super::restrictions::{self, within_root};
 use crate::Exit;
@@ -37,7 +38,11 @@ pub fn config(setup: &Setup) -> Result<Value, Exit> {
         keys.insert("enabled".into(), tool.enabled.into());
         tools.insert(tool.name.clone(), keys.into());
     }
-    let mut whole = bounds(&config.defaults().map_err(Exit::usage)?, config.root());
+    let defaults = config.defaults().map_err(Exit::usage)?;
+    let mut whole = bounds(&defaults, config.root());
+    // The user's own git config, which can name a folder of hooks, is not there.
+    let of_git = defaults.grant.protected_by_git(&real_path(config.root()), []);
+    whole["sandbox"]["protected"] = of_git.iter().filter_map(|path| pattern(path)).collect();
     whole.insert("tools".into(), tools.into());
     whole.extend(
         config.permissions().mode.map(|mode| ("permissions".into(), json!({"mode": mode}))),
@@ -45,20 +50,39 @@ pub fn config(setup: &Setup) -> Result<Value, Exit> {
     Ok(whole.into())
 }
 
+/// A `.gitignore` pattern for just this path in the root.
+fn pattern(path: &Path) -> Option<String> {
+    let escaped = |it: char| match it.is_ascii() && !it.is_ascii_alphanumeric() && it != '/' {
+        true => format!("\\{it}"),
+        false => it.into(),
+    };
+    let name = path.to_str().filter(|name| !name.is_empty())?;
+    Some(format!("/{}", name.chars().map(escaped).collect::<String>()))
+}
+
 /// The keys `sandbox` and `limits`.
 fn bounds(tool: &ToolSetup, root: &Path) -> Map<String, Value> {
     let ToolSetup { grant, sandbox: commands, limits, .. } = tool;
+    let written =
+        |path: &Path| Path::new(".").join(path).display().to_string().replace("${", "$${");
     let paths = |roots: &[PathBuf]| {
-        let written = |path: PathBuf| format!("./{}", path.display()).replace("${", "$${");
-        within_root(roots, root).into_iter().map(written).collect::<Vec<_>>()
+        within_root(roots, root).iter().map(|path| written(path)).collect::<Vec<_>>()
     };
-    let sandbox = json!({
-        "read_roots": paths(grant.read_roots()),
+    // There these name the image's own folders, such as `/app`.
+    let outside = grant.read_roots().iter().filter(|it| it.is_absolute() && !root.starts_with(it));
+    let mut read_roots = paths(grant.read_roots());
+    read_roots.extend(outside.map(|path| written(path)));
+    let mut sandbox = json!({
+        "read_roots": read_roots,
         "write_roots": paths(grant.write_roots()),
         "network": grant.network(),
         "allow_hosts": commands.allow_hosts,
         "enabled": commands.mode != SandboxMode::Off,
+        "env": commands.env,
     });
+    if matches!(commands.mode, SandboxMode::Bubblewrap | SandboxMode::Landlock) {
+        sandbox["backend"] = json!(commands.mode);
+    }
     let mut limits = json!({
         "fuel": limits.fuel,
         "timeout_ms": limits.timeout_ms,

@@ -98,20 +98,15 @@ pub fn grant_rules(grant: &Grant, root: &Path) -> Result<Permissions, String> {
     Ok(rules)
 }
 
-/// Rules that keep a copy or a mount of the root from showing what is hidden in it here: the audit
-/// log, its signing key, the journal and the files of secrets.
+/// Rules that keep a copy or a mount of the root from showing what is hidden in it here: audit
+/// logs and their signing key, sessions, recordings, the state folder, caches and files of secrets.
 pub fn own_file_rules(setup: &Setup) -> Result<Vec<Rule>, String> {
     let log =
         setup.config.audit_log.iter().flat_map(|it| [it.clone(), AuditLog::rotated_folder(it)]);
-    let (root, own) = (real_path(setup.config.root()), setup.builder.hidden().iter().cloned());
+    let (root, own) = (real_path(setup.config.root()), setup.builder.all_hidden().into_iter());
     let inside = |path: PathBuf| Some(real_path(&path).strip_prefix(&root).ok()?.to_owned());
     let rule = |path: PathBuf| Rule::hiding("/", &path, "Toolbay's own files");
-    own.chain(log)
-        .chain(setup.config.journal.dir.clone())
-        .filter_map(inside)
-        .filter(|it| it != Path::new(""))
-        .map(rule)
-        .collect()
+    own.chain(log).filter_map(inside).filter(|it| it != Path::new("")).map(rule).collect()
 }
 
 /// Those of a grant's roots that bear on the root. An empty path is all of it.

@@ -1,9 +1,9 @@
 //! Tells whether a command ran a git that can change a repository. Without that, a ref that moved
 //! meanwhile was moved by someone else, and is not taken back with the command's changes.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +18,9 @@ pub(crate) struct GitTrace(pub PathBuf);
 impl GitTrace {
     /// `home` is a folder that the command can write.
     pub fn new(home: &Path) -> Self {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let number = COUNT.fetch_add(1, Ordering::Relaxed);
-        Self(home.join(format!(".git-trace-{}-{number}", std::process::id())))
+        // Containers share a home, and in each of them Toolbay has the same process id.
+        let number = RandomState::new().hash_one(std::process::id());
+        Self(home.join(format!(".git-trace-{number:016x}")))
     }
 
     pub fn clear(&self) {
