@@ -45,7 +45,7 @@ pub async fn chat_about(
 ) -> Result<bool, crate::Error> {
     let mut console = Console::open()?;
     let terminal = console.view.screen.terminal().cloned();
-    termination::exit_on_signal(terminal, launch.start.given_workspace())?;
+    termination::exit_on_signal(console.ending.clone(), terminal, launch.start.given_workspace())?;
     console.queued.extend(first_message);
     launch.start = console.connect(launch.start);
     let first = launch.resume.iter().fold(launch.start.clone(), Start::resume);

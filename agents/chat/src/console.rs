@@ -37,6 +37,8 @@ pub struct Console {
     steered: VecDeque<String>,
     pub controls: Controls,
     pub interrupts: Signal,
+    /// The process is about to exit, so no work may go on.
+    pub ending: CancellationToken,
     events: (mpsc::Sender<Event>, mpsc::Receiver<Event>),
     approver: Arc<dyn Approver>,
     questions: UnboundedReceiver<(Approval, oneshot::Sender<Decision>)>,
@@ -72,6 +74,7 @@ impl Console {
             steered,
             controls,
             interrupts,
+            ending: CancellationToken::new(),
             events,
             approver,
             questions,
@@ -104,6 +107,7 @@ impl Console {
             tokio::select! {
                 output = &mut work => break output,
                 _ = self.interrupts.recv() => cancel.cancel(),
+                () = self.ending.cancelled(), if !cancel.is_cancelled() => cancel.cancel(),
                 _ = frames.tick() => {
                     self.read_inbox();
                     if self.read_keys(cancel).is_err() || self.view.screen.is_output_closed() {
@@ -116,6 +120,9 @@ impl Console {
                 }
             }
         };
+        if self.ending.is_cancelled() {
+            return std::future::pending().await;
+        }
         self.read_inbox();
         self.card = None;
         self.view.finish();

@@ -42,6 +42,27 @@ fn in_a_chat() {
 }
 
 #[test]
+fn in_a_chat_whose_terminal_is_closed_with_no_signal() {
+    const CLOSE: &str = r#"
+import os, pty, signal, sys
+pid, terminal = pty.fork()
+if not pid:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.execv(sys.argv[1], sys.argv[1:])
+shown = b""
+while b"/help" not in shown:
+    shown += os.read(terminal, 4096)
+os.close(terminal)
+os.waitpid(pid, 0)
+"#;
+    let (stand_in, project) = (StandIn::start("e2b"), Project::new());
+    let (model, mut chat) = (Server::start(Wire::Chat, []), stand_in.toolbay(&project));
+    chat.args(["chat", PLACE]).envs(model.env()).env("TERM", "xterm");
+    succeeds(&mut wrapped(&["timeout", "120", "python3", "-c", CLOSE], &chat));
+    assert_eq!(stand_in.sandbox()["state"], "deleted");
+}
+
+#[test]
 fn in_a_call_whose_output_is_gone() {
     let (stand_in, project) = (StandIn::start("e2b"), Project::new());
     let (mut call, (reader, writer)) = (stand_in.toolbay(&project), std::io::pipe().unwrap());
