@@ -52,25 +52,66 @@ fn the_printed_command_brings_back_all_work_from_a_subfolder_with_ignored_files(
 from toolbay import Toolbay
 with Toolbay(".", workspace="e2b:,upload", write=True) as bay:
     bay.call("write_file", {"path": "lib/new.py", "content": "new"})
-    line = "cat lib/core.py > copy; echo 2 >> lib/core.py; mkdir out; touch out/a lib/b 'own[1]'"
-    bay.call("run_command", {"command": line})
+    line = "cat lib/core.py > copy; echo 2 >> lib/core.py; mkdir out; touch out/a lib/b 'own[1]' a.tmp"
+    bay.call("run_command", {"command": line + "; touch 'b\nc.log'"})
 "#;
     let (stand_in, project) = (StandIn::start("e2b"), Project::new());
     let make = r#"git init -q; mkdir -p 'my app/lib' 'my app/gone' ../other; echo x > ../other/file
-        echo 'own*' > .git/info/exclude; cd 'my app'; printf 'lib\nout\n' > .gitignore
+        echo 'own*' > .git/info/exclude; printf '*.log\n/my app/out/\n/a.tmp\n' > .gitignore
+        cd 'my app'; echo lib > .gitignore
         echo 1 > lib/core.py; echo x > gone/file; echo mine > 'own[1]'; git add -f lib gone
         rm -r gone; ln -s ../../other gone"#;
     shell(project.root(), make);
     let mut python = interpreter("python3", &project, &stand_in.toolbay(&project));
     let printed = succeeds(python.current_dir(project.path("my app")).args(["-c", PROGRAM]));
     assert_has(&printed, "that skips new files whose names are taken here: own[1]\n");
-    assert_has(&printed, "the patch leaves out what .gitignore names: lib/b, out\n");
+    assert_has(&printed, "the patch leaves out what .gitignore names: b\\nc.log, lib/b, out\n");
     assert!(stand_in.path("gone").is_symlink() && !stand_in.path("gone/file").exists());
 
     shell("/".as_ref(), printed.split_once("run: ").unwrap().1.lines().next().unwrap());
-    for (path, text) in
-        [("lib/core.py", "1\n2\n"), ("lib/new.py", "new"), ("copy", "1\n"), ("own[1]", "mine\n")]
-    {
+    for (path, text) in [
+        ("lib/core.py", "1\n2\n"),
+        ("lib/new.py", "new"),
+        ("copy", "1\n"),
+        ("a.tmp", ""),
+        ("own[1]", "mine\n"),
+    ] {
         assert_eq!(project.text(&format!("my app/{path}")), text);
     }
+}
+
+#[tokio::test]
+async fn one_not_found_at_the_last_save_loses_nothing() {
+    let (stand_in, project) = (StandIn::start("daytona"), Project::new());
+    let (patch, hosted) = (project.outside().join("patch"), stand_in.hosted());
+    let workspace = hosted.binary(small_binary(&project)).patch(&patch).open().unwrap();
+    workspace.describe().await.unwrap();
+    shell(&stand_in.path(""), "echo work > made");
+    stand_in.cause("lose-logs");
+    workspace.close().await;
+    apply(&project, &patch);
+    assert_eq!(
+        (project.text("made"), &stand_in.sandbox()["state"]),
+        ("work\n".into(), &json!("deleted"))
+    );
+}
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_read_costs_no_other_change() {
+    let (stand_in, project) = (StandIn::start("e2b"), Project::new());
+    let as_user = match rustix::process::geteuid().is_root() {
+        true => "setpriv --bounding-set=-dac_override,-dac_read_search",
+        false => "",
+    };
+    let (patch, program) = (project.outside().join("patch"), project.outside().join("toolbay"));
+    write_program(&program, &format!("exec {as_user} {:?} \"$@\"", binary()));
+    let notices = Arc::new(Mutex::new(String::new()));
+    let (noted, hosted) = (notices.clone(), stand_in.hosted().binary(program).patch(&patch));
+    let workspace = hosted.on_notice(move |it| *noted.lock().unwrap() += it).open().unwrap();
+    workspace.describe().await.unwrap();
+    shell(&stand_in.path(""), "echo work > made; mkdir -m 0 locked");
+    workspace.close().await;
+    apply(&project, &patch);
+    assert_eq!(project.text("made"), "work\n");
+    assert_has(&notices.lock().unwrap(), "locked: ");
 }

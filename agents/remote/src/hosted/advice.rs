@@ -17,7 +17,7 @@ fn some_of(names: &[impl ToString]) -> String {
 /// A pattern of git's that matches only `path`.
 fn pattern(path: &Path) -> String {
     let escape = |text: String, mark| text.replace(mark, &format!("\\{mark}"));
-    ['\\', '*', '?', '['].into_iter().fold(path.to_string_lossy().into(), escape)
+    ['\\', '*', '?', '['].into_iter().fold(path.to_string_lossy().into(), escape).replace('\n', "?")
 }
 
 /// A command that works in any folder. In a repository's subfolder, a plain `git apply` would

@@ -24,7 +24,8 @@ use crate::{binary, snapshot};
 
 /// How long calls get to follow one another before the patch is saved.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
-const LAST_SAVE_ATTEMPTS: usize = 3;
+/// The seconds before each further attempt at the last save.
+const LAST_SAVE_PAUSES: [u64; 3] = [1, 2, 4];
 
 /// Makes the root, `$1`, and a folder of ours, `$2`. Prints the CPU, both paths, and a name in the root.
 const PREPARE: &str = r#"set -e; cd; mkdir -p -- "$1"; mkdir -m 700 "$2"
@@ -111,7 +112,8 @@ impl Sandbox {
 
 impl Shared {
     fn notice(&self, sentence: &str) {
-        (self.options.on_notice)(&visible(sentence));
+        // A file's name or the far side's words must not pass for a line of ours.
+        (self.options.on_notice)(&visible(sentence).replace('\n', "\\n"));
     }
 
     fn title(&self, machine: &dyn Machine) -> String {
@@ -207,6 +209,14 @@ impl Shared {
             machine.upload(upload.path(), &format!("{folder}/project.tar.gz")).await?;
             words.push("--unpack=project.tar.gz");
         }
+        let outer = self.options.upload.as_ref().map(|(root, _)| snapshot::outer_patterns(root));
+        if let Some(patterns) = outer.filter(|it| !it.is_empty()) {
+            let mut file = NamedTempFile::new()?;
+            file.write_all(patterns.as_bytes())?;
+            machine
+                .upload(file.path(), &format!("{folder}/{}", snapshot::OUTER_IGNORE_FILE))
+                .await?;
+        }
         words.extend(self.options.patch.as_ref().map(|_| "--snapshot=snapshot.tar"));
         process::run(&**machine, TOOLBAY, &words).await.map_err(|fault| {
             let advice = binary::advice(&binary);
@@ -220,7 +230,7 @@ impl Shared {
     async fn keep_alive(&self, machine: &dyn Machine) -> bool {
         let mut has_failed = false;
         while self.options.attach.is_none() {
-            sleep(self.options.lifetime / 3).await;
+            sleep(self.options.lifetime / if has_failed { 20 } else { 3 }).await;
             match machine.renew(self.options.lifetime).await {
                 Ok(()) => has_failed = false,
                 Err(fault) if fault.is_gone => break,
@@ -259,9 +269,13 @@ impl Shared {
     async fn save_at_the_end(&self, ready: &Ready) -> bool {
         let Some(file) = &self.options.patch else { return true };
         let mut saved = save(ready, file).await;
-        for _ in 1..LAST_SAVE_ATTEMPTS {
-            if saved.as_ref().is_err_and(|fault| !fault.is_gone) {
-                saved = save(ready, file).await;
+        for seconds in LAST_SAVE_PAUSES {
+            // One "not found" may be about a process and not the sandbox, so it takes two.
+            let Err(Fault { is_gone: was_gone, .. }) = saved else { break };
+            sleep(Duration::from_secs(seconds)).await;
+            saved = save(ready, file).await;
+            if was_gone && saved.as_ref().is_err_and(|fault| fault.is_gone) {
+                break;
             }
         }
         let (title, shown) = (self.title(&*ready.machine), file.display());

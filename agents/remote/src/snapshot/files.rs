@@ -7,27 +7,75 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use ignore::WalkBuilder;
 use toolbay_root::git::Git;
 use toolbay_runtime::policy::BuiltinTool;
 use toolbay_runtime::{ChangeKind, Grant, Toolbay};
 
-/// The files and links that git would not ignore. `is_users` adds the ignore files outside `root`.
-pub(super) fn list(root: &Path, is_users: bool) -> io::Result<BTreeSet<PathBuf>> {
-    let mut walk = ignore::WalkBuilder::new(root);
+/// The files and links of the user's folder that git would not ignore.
+pub(super) fn of_user(root: &Path) -> io::Result<BTreeSet<PathBuf>> {
     // In a repository, ignore files count only up to its top.
-    let in_repository = top_of(root).is_some();
-    let outside = is_users && in_repository;
-    walk.hidden(false).ignore(false).require_git(outside).parents(outside).git_global(is_users);
-    walk.filter_entry(|entry| entry.file_name() != OsStr::new(".git"));
+    let (mut walk, in_repository) = (WalkBuilder::new(root), top_of(root).is_some());
+    walk.require_git(in_repository).parents(in_repository);
+    let mut errors = Vec::new();
+    let paths = list(root, walk, &mut errors)?;
+    errors.pop().map_or(Ok(paths), |error| Err(io::Error::other(error)))
+}
+
+/// The same in a sandbox, where the file `outer` may hold [`outer_patterns`]. A folder that cannot
+/// be read goes to `errors`, and must not cost the rest of the work.
+pub(super) fn in_sandbox(
+    root: &Path,
+    outer: &Path,
+    errors: &mut Vec<String>,
+) -> io::Result<BTreeSet<PathBuf>> {
+    let mut walk = WalkBuilder::new(root);
+    walk.require_git(false).parents(false).git_global(false).current_dir(root);
+    errors
+        .extend(outer.exists().then(|| walk.add_ignore(outer)).flatten().map(|it| it.to_string()));
+    list(root, walk, errors)
+}
+
+/// What the `.gitignore` files above `root` say, as lines of one in it. A pattern that reaches into
+/// `root` through a wildcard is left out, so that the patch has too much rather than too little.
+pub(crate) fn outer_patterns(root: &Path) -> String {
+    let (Some(top), Ok(root)) = (top_of(root), root.canonicalize()) else { return String::new() };
+    let above: Vec<_> = root.ancestors().skip(1).take_while(|it| it.starts_with(&top)).collect();
+    let mut lines = String::new();
+    for folder in above.into_iter().rev() {
+        let way = format!("{}/", root.strip_prefix(folder).unwrap_or(&root).display());
+        let text = std::fs::read_to_string(folder.join(".gitignore")).unwrap_or_default();
+        for line in text.trim_start_matches('\u{feff}').lines().filter(|it| !it.starts_with('#')) {
+            let (not, pattern) = line.strip_prefix('!').map_or(("", line), |rest| ("!", rest));
+            if pattern.starts_with("**/") || !pattern.trim_end().trim_end_matches('/').contains('/')
+            {
+                lines += &format!("{line}\n");
+            } else if let Some(rest) = pattern.trim_start_matches('/').strip_prefix(&way) {
+                lines += &format!("{not}/{rest}\n");
+            }
+        }
+    }
+    lines
+}
+
+fn list(
+    root: &Path,
+    mut walk: WalkBuilder,
+    errors: &mut Vec<String>,
+) -> io::Result<BTreeSet<PathBuf>> {
+    walk.hidden(false).ignore(false).filter_entry(|entry| entry.file_name() != OsStr::new(".git"));
     let mut paths = BTreeSet::new();
     for entry in walk.build() {
-        let entry = entry.map_err(io::Error::other)?;
-        if entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()) {
-            paths.extend(entry.path().strip_prefix(root).map(PathBuf::from));
+        match entry {
+            Ok(entry) if entry.file_type().is_some_and(|it| it.is_file() || it.is_symlink()) => {
+                paths.extend(entry.path().strip_prefix(root).map(PathBuf::from));
+            }
+            Ok(_) => {}
+            Err(error) => errors.push(error.to_string()),
         }
     }
     // No pattern holds for a file that git tracks.
-    let git = in_repository.then(|| Git::find(root)).flatten();
+    let git = top_of(root).and_then(|_| Git::find(root));
     let tracked = git.and_then(|git| git.run(root, &["ls-files", "-z", "--recurse-submodules"]));
     let real_root = root.canonicalize()?;
     for name in tracked.unwrap_or_default().split(|byte| *byte == 0) {
@@ -91,6 +139,6 @@ pub(super) fn others(root: &Path, known: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf
 }
 
 fn has_file(path: &Path) -> bool {
-    let mut walk = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
+    let mut walk = WalkBuilder::new(path).standard_filters(false).build().flatten();
     walk.any(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
 }

@@ -19,8 +19,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
-use self::files::list;
-pub(crate) use self::files::top_of;
+pub(crate) use self::files::{outer_patterns, top_of};
 use self::patch::{EXECUTABLE, LINK, PLAIN, Version};
 
 /// The most that is uploaded of a project.
@@ -29,6 +28,8 @@ const MAX_UPLOAD_BYTES: u64 = 1 << 30;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The most that is taken back from a sandbox, before and after it is unpacked.
 pub(crate) const MAX_PATCH_BYTES: usize = 512 << 20;
+/// Beside the snapshot: the [`outer_patterns`] of an uploaded subfolder.
+pub(crate) const OUTER_IGNORE_FILE: &str = "outer-ignore";
 
 /// Whether a file, named from the root, may leave this machine.
 pub(crate) type Filter = dyn Fn(&Path) -> bool + Send + Sync;
@@ -60,7 +61,7 @@ fn archive<W: Write>(root: &Path, paths: &BTreeSet<PathBuf>, to: W) -> io::Resul
 
 /// Writes the project for an upload, as a compressed archive.
 pub(crate) fn pack(root: &Path, filter: &Filter, to: &File) -> io::Result<()> {
-    let mut paths = list(root, true)?;
+    let mut paths = files::of_user(root)?;
     paths.retain(|path| filter(path));
     let sizes = paths.iter().filter_map(|path| root.join(path).symlink_metadata().ok());
     if sizes.map(|it| it.len()).sum::<u64>() > MAX_UPLOAD_BYTES {
@@ -86,7 +87,8 @@ pub fn unpack(upload: &Path, root: &Path) -> io::Result<BTreeSet<PathBuf>> {
 
 /// Keeps `root` as it is now in the file `snapshot`, with `unpacked` even if they are ignored.
 pub fn take(root: &Path, mut unpacked: BTreeSet<PathBuf>, snapshot: &Path) -> io::Result<()> {
-    unpacked.append(&mut list(root, false)?);
+    let outer = snapshot.with_file_name(OUTER_IGNORE_FILE);
+    unpacked.append(&mut files::in_sandbox(root, &outer, &mut Vec::new())?);
     archive(root, &unpacked, BufWriter::new(File::create(snapshot)?))?.flush()
 }
 
@@ -125,8 +127,9 @@ pub fn write_patch(root: &Path, snapshot: &Path, to: impl Write) -> io::Result<(
     let root = &root.canonicalize()?;
     let text = base64::write::EncoderWriter::new(to, &STANDARD);
     let mut out = BufWriter::new(GzEncoder::new(text, Compression::fast()));
-    let (mut added, mut before, mut report) =
-        (list(root, false)?, BTreeSet::new(), Report::default());
+    let (mut before, mut report) = (BTreeSet::new(), Report::default());
+    let outer = snapshot.with_file_name(OUTER_IGNORE_FILE);
+    let mut added = files::in_sandbox(root, &outer, &mut report.failed)?;
     added.extend(files::made_by_file_tools(root, snapshot.metadata()?.modified()?));
     let mut compare = |path: &Path, old: io::Result<Option<Version>>| {
         match old.and_then(|old| Ok((old, current(root, path)?))) {

@@ -136,6 +136,9 @@ class Handler(BaseHTTPRequestHandler):
                 if "limit-each-route" in World.faults and pattern not in World.limited:
                     World.limited.append(pattern)
                     raise Refusal(429, "RATE_LIMITED", "too many requests")
+                if "lose-logs" in World.faults and "/logs" in path:
+                    World.faults.remove("lose-logs")
+                    self.need(False, 404, "NOT_FOUND", "no such process")
                 self.need("quota" not in World.faults, 429, "LIMIT_EXCEEDED", "over the quota")
                 return serve(self, *found.groups())
         raise Refusal(501, "NOT_IMPLEMENTED", f"the stand-in has no {self.command} {path}")
