@@ -108,6 +108,20 @@ fn after_the_users_git_gc() {
     (200..208).for_each(|seed| round_trip(&repository(), seed, &commands, "git gc -q --prune=now"));
 }
 
+/// What an undo of the last call leaves if it is killed before it is logged.
+#[test]
+fn a_path_that_stands_between_two_calls_is_no_conflict() {
+    let project = Project::new().file("a", "0");
+    for content in ["1", "2"] {
+        project.call("write_file", json!({"path": "a", "content": content, "overwrite": true}));
+    }
+    let undo_both = || project.bay().undo(&Undo::new(Selection::Since(1))).unwrap().conflicts;
+    project.write("a", "the user's");
+    assert_eq!(undo_both(), ["a"]);
+    project.write("a", "1");
+    assert_eq!((undo_both(), project.text("a")), (vec![], "0".into()));
+}
+
 #[test]
 fn after_kill_9_at_random_moments() {
     for seed in 300..304 {

@@ -82,6 +82,10 @@ pub(super) fn plan<'a>(
     on_conflict: OnConflict,
     is_forced: bool,
 ) -> Result<Plan> {
+    let mut states = BTreeMap::<_, Vec<_>>::new();
+    let changes = changes.into_iter().inspect(|change| {
+        states.entry(&change.path).or_default().push(&change.before);
+    });
     let (all, broken) = combine(&mut locked.store, changes);
     // If something else is in its old place, it stays where it is.
     let (moves, stuck): (Vec<_>, Vec<_>) =
@@ -116,7 +120,9 @@ pub(super) fn plan<'a>(
             |left| disk::stat(path).is_some_and(|stat| fingerprint(&stat) == left);
         let mut is_unchanged = store.is_same(path, &now, &change.after)
             || is_folder(&now) && (is_folder(&change.after) || is_folder(&target))
-            || matches!(change.after, Some(State::NotKept { fingerprint, .. }) if is_file_as_left(fingerprint));
+            || matches!(change.after, Some(State::NotKept { fingerprint, .. }) if is_file_as_left(fingerprint))
+            // It stands between two of the changes, as an undo that was killed can leave it.
+            || states[path][1..].iter().any(|it| !is_not_kept(it) && store.is_same(path, &now, it));
         // `git gc` may have moved the ref into `packed-refs` since.
         let mut unpack = None;
         if let Some((git, name)) =
