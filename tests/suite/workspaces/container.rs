@@ -247,14 +247,11 @@ async fn a_protected_change_is_taken_back_though_the_container_is_killed() {
     let (podman, project) = (Podman::new(), Project::new().file("plant.sh", PLANT));
     let workspace = podman.container(&project, project.root()).open().unwrap();
     let kill = async {
-        while !project.path(".vscode/tasks.json").exists() {
-            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-        }
+        until("the file is planted", || project.path(".vscode/tasks.json").exists()).await;
         succeeds(podman.command().arg("kill").args(podman.containers()));
     };
     let run = call(&workspace, "run_command", json!({"command": "sh plant.sh"}));
-    let (answer, _) =
-        tokio::join!(run, tokio::time::timeout(std::time::Duration::from_secs(300), kill));
+    let (answer, ()) = tokio::join!(run, kill);
     assert_eq!(answer.code(), Some("connection_lost"), "{}", answer.text);
     workspace.close().await;
     assert!(!project.path(".vscode/tasks.json").exists(), "{}", answer.text);

@@ -9,16 +9,6 @@ const SERVICES: [&str; 3] = ["e2b", "daytona", "vercel"];
 /// It counts its starts, and ends once there is a file `go`.
 const WAITS: &str = "echo start >> starts; until [ -e go ]; do sleep 0.05; done; echo went";
 
-/// Like `wait_until`, while other tasks go on.
-async fn until(what: &str, holds: impl Fn() -> bool) {
-    let waiting = async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(180), waiting).await.expect(what);
-}
-
 /// The done-when of one service, with the real binary as the upload.
 async fn works_through_faults(service: &'static str) {
     let (stand_in, project) = (StandIn::start(service), broken_project());

@@ -121,6 +121,16 @@ async fn coder_mends_it(workspace: &Arc<RemoteWorkspace>) {
     assert_eq!(read(workspace, "calc.sh").await, MENDED);
 }
 
+/// Like `wait_until`, while other tasks go on.
+async fn until(what: &str, holds: impl Fn() -> bool) {
+    let waiting = async {
+        while !holds() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(180), waiting).await.expect(what);
+}
+
 /// Python or Node in the project, with `toolbay`'s environment and the checkout's packages.
 fn interpreter(program: &str, project: &Project, toolbay: &Command) -> Command {
     let mut command = Command::new(peer(program));

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use toolbay_runtime::policy::escape;
+
 use crate::snapshot::{Report, top_of};
 
 const MAX_NAMED: usize = 10;
@@ -14,12 +16,6 @@ fn some_of(names: &[impl ToString]) -> String {
     }
 }
 
-/// A pattern of git's that matches only `path`.
-fn pattern(path: &Path) -> String {
-    let escape = |text: String, mark| text.replace(mark, &format!("\\{mark}"));
-    ['\\', '*', '?', '['].into_iter().fold(path.to_string_lossy().into(), escape).replace('\n', "?")
-}
-
 /// A command that works in any folder. In a repository's subfolder, a plain `git apply` would
 /// succeed and change nothing.
 fn command(patch: &Path, project: &Path, excluded: &[&String]) -> Option<String> {
@@ -30,7 +26,9 @@ fn command(patch: &Path, project: &Path, excluded: &[&String]) -> Option<String>
     if top != project {
         words.extend(["--directory".into(), inside.to_str()?.into()]);
     }
-    words.extend(excluded.iter().flat_map(|it| ["--exclude".into(), pattern(&inside.join(it))]));
+    // The command is printed on one line.
+    let pattern = |name| escape(&inside.join(name)).replace('\n', "?");
+    words.extend(excluded.iter().flat_map(|it| ["--exclude".into(), pattern(it)]));
     words.push(std::path::absolute(patch).ok()?.to_str()?.into());
     shlex::try_join(words.iter().map(String::as_str)).ok()
 }

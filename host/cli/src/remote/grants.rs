@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use toolbay_config::ToolSetup;
 use toolbay_harness::workspace::project_rules;
 use toolbay_runtime::SandboxMode;
-use toolbay_runtime::policy::BuiltinTool;
+use toolbay_runtime::policy::{BuiltinTool, escape};
 use toolbay_runtime::ports::real_path;
 
 use super::restrictions::{self, within_root};
@@ -52,12 +52,9 @@ pub fn config(setup: &Setup) -> Result<Value, Exit> {
 
 /// A `.gitignore` pattern for just this path in the root.
 fn pattern(path: &Path) -> Option<String> {
-    let escaped = |it: char| match it.is_ascii() && !it.is_ascii_alphanumeric() && it != '/' {
-        true => format!("\\{it}"),
-        false => it.into(),
-    };
-    let name = path.to_str().filter(|name| !name.is_empty())?;
-    Some(format!("/{}", name.chars().map(escaped).collect::<String>()))
+    path.to_str().filter(|name| !name.is_empty())?;
+    // A space at a pattern's end would be dropped.
+    Some(format!("/{}", escape(path).replace(' ', "\\ ")))
 }
 
 /// The keys `sandbox` and `limits`.
